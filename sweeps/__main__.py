@@ -1,0 +1,3 @@
+from sweeps.ui.cli import main
+
+main()

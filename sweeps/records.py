@@ -1,0 +1,58 @@
+"""A trial as the search, the store and the analysis know it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sweeps.events import Outcome, Point
+
+Kind = Literal["baseline", "search", "repeat", "imported"]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What to run next."""
+
+    params: dict[str, Any]  # the active searched parameters, as the trainer gets them
+    kind: Kind = "search"
+    seed: int = 0
+    baseline: str | None = None  # the user's variant whose values these are
+    repeat_of: int | None = None
+    retry_of: int | None = None
+
+
+@dataclass
+class TrialRecord:
+    number: int
+    params: dict[str, Any]
+    kind: Kind = "search"
+    seed: int = 0
+    baseline: str | None = None
+    repeat_of: int | None = None
+    retry_of: int | None = None
+
+    outcome: Outcome | None = None  # None while it runs
+    value: float | None = None  # of a complete trial alone
+    curve: list[Point] = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=dict)  # each series' last value
+    cause: str = ""
+    tail: str = ""
+    losses: int = 0  # workers or nodes lost by this trial and those that it retries
+    abandoned: bool = False  # interrupted with no retries left: it costs budget and does not run again
+
+    folder: str = ""  # relative to the sweep's folder
+    variant: str = ""  # its ${sweep.variant}
+    command: list[str] = field(default_factory=list)
+    started_at: float | None = None  # seconds since the Unix epoch
+    seconds: float = 0
+    gpus: float = 0  # over all its nodes
+    node: str = ""
+    devices: list[str] = field(default_factory=list)
+    usage: dict[str, float] = field(default_factory=dict)
+
+    source: str = ""  # of an imported run: where it came from
+    fingerprint: str = ""  # of an imported run: its content, so that it is imported once
+    mismatch: str = ""  # of an imported run: how its fixed settings differ; such a run never wins
+
+    @property
+    def costs_budget(self) -> bool:
+        return self.kind != "imported" and (self.outcome != "interrupted" or self.abandoned)

@@ -1,0 +1,1 @@
+"""The command line, the live table and the HTML report."""
