@@ -1,0 +1,109 @@
+"""The series seen so far: what each is called, and which of them a user's words mean."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import count
+
+from sweeps.scraping.vocabulary import BEST_WORDS, PHASES, spaced, words
+
+MAX_SERIES = 2000
+
+_PIECES = re.compile(r"([^\W_]+)")
+_UNWANTED = re.compile(r"[^\w@/.+%-]+")
+
+
+def split_label(printed: str) -> tuple[str | None, str]:
+    """`Val Loss`, `val_loss` and `loss/val` are all ("valid", "loss")."""
+    pieces = _PIECES.split(spaced(printed).lower())
+    phases = [index for index in range(1, len(pieces), 2) if pieces[index] in PHASES]
+    phase = PHASES[pieces[phases[0]]] if phases else None
+    if phases:
+        index = phases[0]
+        last = index == len(pieces) - 2
+        del pieces[index - last : index + 2 - last]
+    label = re.sub(r"_*([_/@-])_*", r"\1", _UNWANTED.sub("_", "".join(pieces).replace(". ", " ")))
+    return phase, label.strip("_/.-")
+
+
+@dataclass
+class Entry:
+    name: str
+    phase: str | None
+    label: str
+    source: str  # "" is the console
+    example: str
+    unit: str | None = None
+    labels: list[str] = field(default_factory=list)  # as printed
+
+
+class Catalog:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.reserved: set[str] = set()  # the names that patterns give
+        self._warn = warn
+        self._matches: dict[str, list[str]] = {}
+
+    def add(self, entry: Entry, part: str = "", alternatives: Iterable[str] = ()) -> Entry | None:
+        """Names a series `phase/label/part`, or after the first alternative that is free. None if it is not kept."""
+        stem = "/".join(filter(None, (entry.phase, entry.label)))
+        entry.name = f"{stem}/{part}" if part else stem
+        if entry.name in self.reserved:
+            return None
+        if len(self.entries) >= MAX_SERIES:
+            self._warn(f"kept only the first {MAX_SERIES:,} series")
+            return None
+        if first := self.entries.get(entry.name):
+            joint = f"{entry.name}-" if part else f"{entry.name}/"
+            if first.source != entry.source:
+                alternatives = ["file" if entry.source else "console"]
+            names = (joint + word for word in alternatives if word)
+            free = next((name for name in names if name not in self.entries), None)
+            entry.name = free or next(joint + str(n) for n in count(2) if joint + str(n) not in self.entries)
+            if first.source != entry.source:
+                self._warn(f"two sources report {first.name}: the later one's series is {entry.name}")
+        return self.keep(entry)
+
+    def keep(self, entry: Entry) -> Entry:
+        self.entries[entry.name] = entry
+        self._matches.clear()
+        return entry
+
+    def match(self, metric: str) -> list[str]:
+        if metric not in self._matches:
+            self._matches[metric] = match(metric, self.entries.values())
+        return list(self._matches[metric])
+
+
+def match(metric: str, entries: Iterable[Entry]) -> list[str]:
+    """The series that fit the closest reading of `metric` that any series fits."""
+    entries = list(entries)
+    asked = metric.strip().lower()
+    phase, label = split_label(metric)
+    wanted = words(label)
+    stem = "/".join(filter(None, (phase, label)))
+    twin = {"valid": "eval", "eval": "valid"}.get(phase or "")
+
+    def in_phase(entry: Entry) -> bool:
+        return phase is None or entry.phase == phase
+
+    def ends_so(entry: Entry) -> bool:
+        """`loss` for `Average loss`, but not for `kl_loss` or `best loss`."""
+        spoken = any(" " in printed for printed in entry.labels)
+        parts = words(entry.label)
+        return spoken and bool(wanted) and parts[-len(wanted) :] == wanted and BEST_WORDS.isdisjoint(parts)
+
+    readings: list[Callable[[Entry], bool]] = [
+        lambda entry: entry.name == asked,
+        lambda entry: entry.name == stem,
+        lambda entry: in_phase(entry) and words(entry.label) == wanted,
+        lambda entry: words(metric) in map(words, entry.labels),
+        lambda entry: in_phase(entry) and words(entry.name.removeprefix(f"{entry.phase}/")) == wanted,
+        lambda entry: twin is not None and entry.phase == twin and words(entry.label) == wanted,
+        lambda entry: in_phase(entry) and ends_so(entry),
+    ]
+    for fits in readings:
+        if found := [entry.name for entry in entries if fits(entry)]:
+            # A line that announces a record comes only in some trials, so it must not make a name ambiguous.
+            return [name for name in found if not name.endswith("/best")] or found
+    return []

@@ -1,0 +1,1 @@
+"""Metric files, read whole or followed as they grow."""

@@ -1,0 +1,141 @@
+"""Files that a running trainer appends to, replaces or rewrites."""
+
+import glob
+import os
+from array import array
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import IO
+
+from sweeps.events import METRICS_FILE, OUTPUT_FILE
+from sweeps.scraping.files.delimited import Delimited
+from sweeps.scraping.files.formats import BLOCK_BYTES, Format, metric_files_in, open_format
+from sweeps.scraping.findings import Findings
+
+_POLL_BYTES = 1 << 20  # of each file, so that a huge one cannot hold up the console
+_SAMPLE_BYTES = 4096
+
+
+class _File:
+    def __init__(self, path: Path, name: Path, findings: Findings) -> None:
+        self._path, self._name, self._findings = path, name, findings
+        self._format: Format | None = None
+        self._offset = 0
+        self._stamp = (0, 0)  # inode and modification time when last read to the end
+        self._edges = (b"", b"")  # the first and last bytes before the offset
+        self._is_old = False  # the bytes before the offset were there before the trial
+        self._reported: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._repeated: Counter[str] = Counter()  # how far a rewritten file has repeated each series
+
+    def skip_contents(self) -> None:
+        with open(self._path, "rb") as file:
+            status = os.fstat(file.fileno())
+            self._offset, self._stamp, self._is_old = status.st_size, (status.st_ino, status.st_mtime_ns), True
+            self._edges = self._read_edges(file)
+
+    def read(self, limit: float) -> None:
+        with open(self._path, "rb") as file:
+            status = os.fstat(file.fileno())
+            stamp = (status.st_ino, status.st_mtime_ns)
+            if stamp == self._stamp and status.st_size == self._offset:
+                return
+            # A rerun may write the very bytes that the last run left.
+            if self._read_edges(file) != self._edges or (self._is_old and status.st_size == self._offset):
+                self._start_again()
+            end = min(status.st_size, self._offset + limit)
+            file.seek(self._offset)
+            while self._offset < end and (block := file.read(BLOCK_BYTES)):
+                self._format = self._format or self._open(self._edges[0] or block)
+                self._format.feed(block)
+                self._offset, self._is_old = self._offset + len(block), False
+            self._stamp, self._edges = stamp, self._read_edges(file)
+        self._drop_repeats()
+
+    def close(self) -> None:
+        if self._format:
+            self._format.close()
+            self._drop_repeats()
+
+    def _open(self, start: bytes) -> Format:
+        opened = open_format(self._name, start, self._findings)
+        if self._is_old and isinstance(opened, Delimited):
+            opened.feed(start[: start.find(b"\n") + 1])
+        return opened
+
+    def _read_edges(self, file: IO[bytes]) -> tuple[bytes, bytes]:
+        size = min(self._offset, _SAMPLE_BYTES)
+        return os.pread(file.fileno(), size, 0), os.pread(file.fileno(), size, self._offset - size)
+
+    def _start_again(self) -> None:
+        self._format, self._offset, self._edges, self._is_old = None, 0, (b"", b""), False
+        self._repeated.clear()
+
+    def _drop_repeats(self) -> None:
+        """Some loggers write their whole history again, with a new column or row."""
+        fresh = []
+        for observation in self._findings.take():
+            reported, index = self._reported[observation.series], self._repeated[observation.series]
+            if index < len(reported) and repr(reported[index]) == repr(observation.value):
+                self._repeated[observation.series] += 1
+                continue
+            del reported[index:]
+            reported.append(observation.value)
+            self._repeated[observation.series] = len(reported)
+            fresh.append(observation)
+        self._findings.observations = fresh
+
+
+class Follower:
+    def __init__(self, places: list[str], findings: Findings) -> None:
+        self._places = places
+        self._findings = findings
+        self._files: dict[Path, _File] = {}
+        for file in self._discover():
+            try:
+                file.skip_contents()
+            except OSError:
+                continue
+
+    def poll(self) -> None:
+        self._read(_POLL_BYTES, closing=False)
+
+    def close(self) -> None:
+        self._read(float("inf"), closing=True)
+        for place in self._places:
+            if not _find(place):
+                self._findings.warn(f"no metric file appeared at {place}")
+
+    def _read(self, limit: float, closing: bool) -> None:
+        self._discover()
+        observations = self._findings.take()
+        for path, file in self._files.items():
+            try:
+                file.read(limit)
+            except FileNotFoundError:
+                pass  # it is being replaced
+            except OSError as error:
+                self._findings.warn(f"cannot read {path}: {error.strerror}")
+            observations += self._findings.take()
+            if closing:
+                file.close()
+                observations += self._findings.take()
+        self._findings.observations = observations
+
+    def _discover(self) -> list[_File]:
+        found = {path: name for place in self._places for path, name in _find(place) if path not in self._files}
+        self._files |= {path: _File(path, name, self._findings) for path, name in found.items()}
+        return [self._files[path] for path in found]
+
+
+def _find(place: str) -> list[tuple[Path, Path]]:
+    """The files at a path, folder or glob, each with a name that keeps the folder it is in."""
+    found = []
+    for path in map(Path, [place] if os.path.exists(place) else sorted(glob.glob(place, recursive=True))):
+        files = metric_files_in(path, every_kind=True) if path.is_dir() else [path]
+        # The trial's own record of its console would repeat every series.
+        ours = (OUTPUT_FILE, METRICS_FILE) if str(path) != place or path.is_dir() else ()
+        for file in files:
+            if file.is_file() and not (file.name in ours and file.with_name(METRICS_FILE).exists()):
+                name = file.relative_to(path) if path.is_dir() else Path(file.name)
+                found.append((file, Path(file.parent.name, name) if str(path) != place and path == file else name))
+    return found

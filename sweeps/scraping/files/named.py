@@ -1,0 +1,51 @@
+"""Series whose file names them outright: columns and tags."""
+
+from pathlib import Path
+
+from sweeps.scraping.catalog import Entry, split_label
+from sweeps.scraping.findings import Findings
+from sweeps.scraping.health import Loss
+from sweeps.scraping.observations import Observation
+from sweeps.scraping.vocabulary import PHASES, words
+
+
+class NamedValues:
+    """Files with the same `source` continue each other's series."""
+
+    def __init__(self, findings: Findings, source: Path, example: str) -> None:
+        self._findings = findings
+        self._source = str(source)
+        self._example = example
+        # Keras writes the same tags to train/ and validation/. Not `train.csv`: it holds a whole run.
+        self._phase = PHASES.get(source.name.lower()) or PHASES.get(source.parent.name.lower())
+        self._known: dict[tuple[str, str], tuple[Entry | None, Loss | None]] = {}
+
+    def observe(
+        self,
+        printed: str,
+        value: float,
+        counters: tuple[float | None, float | None, float | None],
+        group: str = "",
+    ) -> None:
+        """`counters` is epoch, step and seconds. `group` is what tells rows apart: a phase or a data set."""
+        if (printed, group) not in self._known:
+            entry = self._entry(printed, group)
+            loss = entry and self._findings.health.loss(entry, per_step=counters[1] is not None)
+            self._known[printed, group] = entry, loss
+        entry, loss = self._known[printed, group]
+        if loss:
+            loss.see(value)
+        if entry:
+            self._findings.health.metric_lines += 1
+            self._findings.observations.append(Observation(entry.name, value, *counters))
+
+    def _entry(self, printed: str, group: str) -> Entry | None:
+        catalog = self._findings.catalog
+        example = f"{self._example} {printed!r}" + (f" of {group!r}" if group else "")
+        for entry in catalog.entries.values():
+            if (entry.source, entry.example) == (self._source, example):
+                return entry
+        phase, label = split_label(printed)
+        group_phase, part = split_label(group)
+        entry = Entry("", phase or group_phase or self._phase, label, self._source, example, labels=[printed])
+        return catalog.add(entry, "_".join(words(part))) if entry.phase or label else None

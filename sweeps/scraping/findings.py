@@ -1,0 +1,32 @@
+"""What all the sources of one run report to."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sweeps.events import Pattern
+from sweeps.scraping.catalog import Catalog
+from sweeps.scraping.health import Health
+from sweeps.scraping.observations import Observation
+from sweeps.scraping.patterns import compile_pattern, series_groups
+
+MAX_WARNINGS = 20
+
+
+class Findings:
+    def __init__(self, patterns: Sequence[Pattern] = ()) -> None:
+        self.patterns = [(compile_pattern(pattern.regex), pattern.after) for pattern in patterns]
+        self.warnings: list[str] = []
+        self.config: dict[str, Any] = {}
+        self.health = Health()
+        self.catalog = Catalog(self.warn)
+        self.catalog.reserved = {group.lower() for regex, _ in self.patterns for group in series_groups(regex)}
+        self.observations: list[Observation] = []
+        self.first_epochs: dict[str, float] = {}  # of series whose first epoch was printed only after its values
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings and len(self.warnings) < MAX_WARNINGS:
+            self.warnings.append(message)
+
+    def take(self) -> list[Observation]:
+        taken, self.observations = self.observations, []
+        return taken

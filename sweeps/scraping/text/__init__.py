@@ -1,0 +1,1 @@
+"""Console output and log files: lines in, observations out."""

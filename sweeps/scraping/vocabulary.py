@@ -1,0 +1,128 @@
+"""What the words of a label say about it. No word is required: an unknown label is read too."""
+
+import re
+from functools import lru_cache
+
+_PHASE_WORDS = {
+    "train": "train training trn tr 训练 训练集 訓練 学習 훈련 entrenamiento treino обучение",
+    "valid": "valid val validation validating validate validated dev vld 验证 验证集 検証 검증 validación валидация",
+    "eval": "eval evaluation evaluating evaluate 评估",
+    "test": "test testing tst te 测试 测试集 テスト 테스트 prueba teste тест",
+}
+PHASES = {word: phase for phase, words in _PHASE_WORDS.items() for word in words.split()}
+HELD_OUT = ("valid", "eval", "test")
+
+_COUNTER_WORDS = {
+    "epoch": "epoch ep epo epoc eph round 轮 轮次 エポック 에폭 época epoca époque epoche эпоха",
+    "step": "step iter iteration it itr update timestep episode generation 迭代 迭代次数 步 步数 шаг итерация",
+    "batch": "batch minibatch 批次",
+}
+_COUNTERS = {word: kind for kind, words in _COUNTER_WORDS.items() for word in words.split()}
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_NOT_COUNTING = _set(
+    "per best max min total num n number warmup warm every start begin last save log print decay patience skipped "
+    "nan stop stopping resume accumulation accum micro interval time sec ms s init load freeze from until next lr"
+)
+_TOTALS_SO_FAR = _set("total_timesteps num_timesteps num_updates total_env_interacts timesteps_total env_steps")
+STOP_WORDS = _set("a an the of on in at for is was are with after over to and this by has have been now its got")
+FILLER_WORDS = _set("set data dataset split network model net images samples examples phase mode")
+CLOSING_WORDS = _set("done finished complete completed end ended ends took summary results result metrics stats")
+BEST_WORDS = _set("best highest lowest 最佳 最好 最优")
+
+_LOSS = r"\w*loss(?:es)?|nll|xent|ce|bce|crossentropy|logloss|smoothl1|mse|cost|损失值?|損失|손실|потери|pérdida|perte"
+_METRIC = re.compile(
+    rf"(?:{_LOSS}|\w*acc|accuracy|accu|accuraccy|prec|precision|recall|f|fscore|fmeasure|\w?auc|auroc|auprc|aucpr|roc"
+    r"|m?ap|m?iou|dice|\w?bleu|rouge\w*|meteor|cider|[wcpe]er|ppl|perplexity|bp[bcdw]|r?ms?[al]?e|rmsle|s?mape"
+    r"|m?err|error|score|rewards?|rew|returns?|psnr|ssim|lpips|fid|ndcg|mrr|hits?|hr|top|em|exact|mcc|kappa|elbo"
+    r"|pearsonr?|spearmanr?|corr|fitness|objective|likelihood|sensitivity|specificity|throughput|metric"
+    r"|.*(?:损失|准确率|精度|正确率|精确率|召回率|误差|得分|正解率|정확도|точность).*)\d*"
+)
+_LOSS_WORD = re.compile(rf"(?:{_LOSS}|.*损失.*)\d*")
+_SETTING_WORDS = _set(
+    "size bs batchsize seed momentum decay wd dropout warmup epochs iters iterations steps workers layers heads dim "
+    "hidden gamma beta beta1 beta2 betas alpha eps epsilon lambda weight weights coef coeff factor scale smoothing "
+    "patience interval freq frequency every threshold thresh clip num n number classes gpu gpus device rank port "
+    "path dir optimizer scheduler amp fp16 bf16 params parameters length len depth width temperature version ratio "
+    "accumulation channels id pid margin tol tolerance count"
+)
+_RATE_WORDS = _set("lr learningrate lrate 学习率")
+_CLOCK_WORDS = _set(
+    "time elapsed runtime duration speed mem memory eta sec secs second seconds ms ips fps wps it s took wall 耗时 时间"
+)
+_WORD = re.compile(r"[^\W_]+")
+_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[a-z]{3})(?=[A-Z])")
+_GLUED_PHASE = re.compile(r"^(train|valid|val|test)(?=loss|acc)|^(训练集?|验证集?|测试集?)(?=\w)(?!集)", re.I)
+
+
+def spaced(label: str) -> str:
+    """Opens up `TrainLoss` and `valacc`, whose first word would otherwise be missed."""
+    return _GLUED_PHASE.sub(r"\g<0>_", _CAMEL.sub("_", label))
+
+
+@lru_cache(maxsize=8192)
+def words(label: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(spaced(label).lower()))
+
+
+def phase_in(text: str) -> str | None:
+    """The last phase that the text names."""
+    return next((PHASES[word] for word in reversed(words(text)) if word in PHASES), None)
+
+
+def counter_kind(label: str) -> str | None:
+    """ "epoch", "step", "global" (a step that never starts again), "batch" or None."""
+    parts = list(words(label))
+    if "_".join(parts[-2:]) in _TOTALS_SO_FAR or "_".join(parts) in _TOTALS_SO_FAR:
+        return "global"
+    if len(parts) > 1 and parts[-1] in ("id", "idx", "index", "num", "no", "number", "i", "count"):
+        parts.pop()
+    if parts and parts[-1] in ("steps", "iters", "updates", "timesteps", "batches") and len(parts) == 1:
+        parts[-1] = parts[-1].removesuffix("es" if parts[-1] == "batches" else "s")
+    kind = _COUNTERS.get(parts[-1]) if parts else None
+    if kind is None or (len(parts) > 1 and parts[-2] in _NOT_COUNTING):
+        return None
+    return "global" if kind == "step" and "global" in parts else kind
+
+
+def is_counter_word(word: str) -> bool:
+    return word in _COUNTERS
+
+
+def is_rate(label: str) -> bool:
+    parts = words(label)
+    return not _RATE_WORDS.isdisjoint(parts) or parts[-2:] == ("learning", "rate")
+
+
+def is_incidental(label: str) -> bool:
+    """Clocks, memory and the learning rate: they belong to no phase, and differ between ranks."""
+    return is_rate(label) or not _CLOCK_WORDS.isdisjoint(words(label))
+
+
+def is_setting(label: str) -> bool:
+    return not is_metric(label) and (is_rate(label) or not _SETTING_WORDS.isdisjoint(words(label)))
+
+
+@lru_cache(maxsize=8192)
+def is_metric(label: str) -> bool:
+    """`weight_loss` is one; `loss_weight`, `lambda_loss` and `time_cost` are not."""
+    parts = words(label)
+    found = [index for index, word in enumerate(parts) if _METRIC.fullmatch(word) or word == "r2"]
+    if not found or is_incidental(label) or parts[0] in ("lambda", "num", "n", "use", "w") or parts[-1] in ("k", "p"):
+        return False
+    return _SETTING_WORDS.isdisjoint(parts[found[-1] + 1 :])
+
+
+def is_loss(label: str) -> bool:
+    parts = words(label)
+    return is_metric(label) and BEST_WORDS.isdisjoint(parts) and any(map(_LOSS_WORD.fullmatch, parts))
+
+
+def is_better_high(label: str) -> bool:
+    """A guess, for display only: a sweep always states its goal."""
+    low = r"r?ms?[al]?e|rmsle|s?mape|m?err|error|[wcpe]er|ppl|perplexity|bp[bcdw]|fid|lpips|time|runtime|mem|memory"
+    return not any(_LOSS_WORD.fullmatch(word) or re.fullmatch(low, word) for word in words(label))
