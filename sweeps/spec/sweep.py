@@ -1,9 +1,11 @@
 """A sweep with nothing left to look up. It is what `sweep.yaml` stores, and all that the other packages see."""
 
+import itertools
+from collections.abc import Hashable, Mapping
 from typing import Any, Literal
 
 from sweeps.events import Pattern
-from sweeps.spec.space import Frozen, Space
+from sweeps.spec.space import Choice, Frozen, Range, Searched, Space, hashable, is_number
 
 Role = Literal["lr", "batch_size", "warmup", "amp"]
 
@@ -97,3 +99,54 @@ class Sweep(Frozen):
     retries: int = 2
     on_retry: Literal["restart", "resume"] = "restart"
     disk: Disk = Disk()
+    wandb: bool = False  # from a W&B file: the program's own `wandb.init` runs offline and gets the parameters
+    nested: dict[str, tuple[str, ...]] = {}  # of a W&B file: where a dotted key sits among nested parameters
+
+    def group_of(self, params: Mapping[str, Any]) -> tuple[Hashable, ...]:
+        """The compared keys' values, with None for an inactive one."""
+        return tuple(hashable(params.get(key)) for key in self.compare)
+
+    def groups(self) -> list[dict[str, Any]]:
+        """Each combination of the compared keys that a trial can have; without `compare`, one empty one."""
+        space = self.space
+        conditional = any(space.parameters[key].when for key in self.compare)
+        found: dict[Hashable, dict[str, Any]] = {}
+        for combination in itertools.product(*(space.searched[key].grid() or () for key in self.compare)):
+            for drawn in space.probes(dict(zip(self.compare, combination, strict=True))):
+                params = space.active(drawn)
+                if self.group_of(params) not in found and space.allows(params):
+                    found[self.group_of(params)] = {key: params[key] for key in self.compare if key in params}
+                    if not conditional:
+                        break
+        return list(found.values()) if self.compare else [{}]
+
+    def lr_window(self, batch_size: float | None) -> tuple[float, float]:
+        """The part of the learning rate's range that is searched at one batch size."""
+        lr = self.space.searched[self.roles["lr"]]
+        low, high = (lr.low, lr.high) if isinstance(lr, Range) else _extent(lr)
+        sizes = self.batch_size_extent()
+        if not (self.lr_slide and sizes and batch_size):
+            return low, high
+        shifts = [(min(max(batch_size, sizes[0]), sizes[1]) / size) ** self.lr_slide for size in sizes]
+        window = low * max(shifts), high * min(shifts)
+        return window if window[0] < window[1] else (low, high)
+
+    def batch_size_extent(self) -> tuple[float, float] | None:
+        """The smallest and largest batch size of a trial, where the space sets it to positive numbers."""
+        key = self.roles.get("batch_size", "")
+        if key not in self.space.parameters:
+            return None
+        if key in self.space.searched:
+            sizes = _extent(self.space.searched[key])
+        else:
+            sizes = [self.space.values(drawn).get(key) for drawn in self.space.probes({}) if self.space.allows(drawn)]
+        if sizes and all(is_number(size) and size > 0 for size in sizes):
+            return min(sizes), max(sizes)
+        return None
+
+
+def _extent(parameter: Searched) -> Any:
+    """Its smallest and largest number."""
+    values = parameter.choices if isinstance(parameter, Choice) else (parameter.from_unit(0), parameter.from_unit(1))
+    numbers = [value for value in values if is_number(value)]
+    return (min(numbers), max(numbers)) if numbers else ()
