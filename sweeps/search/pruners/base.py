@@ -1,0 +1,119 @@
+"""What the pruners share: who is compared with whom, where, and when not at all."""
+
+import bisect
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Hashable
+
+from sweeps.records import TrialRecord
+from sweeps.search.pruners.progress import Standing, Track, Unit, every_rung, unit_of
+from sweeps.spec.sweep import Sweep
+
+
+class Peers:
+    """The sorted values of a group's trials at each rung."""
+
+    def __init__(self) -> None:
+        self._values: dict[Hashable, list[float]] = defaultdict(list)
+
+    def at(self, track: Track, rung: float, bracket: int = 0) -> list[float]:
+        return self._values[track.group, track.unit, rung, bracket]
+
+    def add(self, track: Track, rung: float, value: float, bracket: int = 0) -> None:
+        bisect.insort(self.at(track, rung, bracket), value)
+
+    def remove(self, track: Track, rung: float, value: float, bracket: int = 0) -> None:
+        values = self.at(track, rung, bracket)
+        del values[bisect.bisect_left(values, value)]
+
+
+class Pruner(ABC):
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep = sweep
+        self._tracks: dict[int, Track] = {}
+        self._horizons: dict[Hashable, float] = {}
+
+    @abstractmethod
+    def is_hopeless(self, track: Track, passed: list[Standing]) -> bool:
+        """Whether to stop a trial that may be stopped. `passed` are the rungs that it reached just now."""
+
+    def rung_after(self, track: Track, distance: float) -> float:
+        return every_rung(distance)
+
+    def unit_for(self, record: TrialRecord) -> Unit | None:
+        return unit_of(record.curve, ended=record.outcome is not None)
+
+    def on_rung(self, track: Track, standing: Standing) -> None:  # noqa: B027
+        """A trial has reached a rung."""
+
+    def on_end(self, track: Track, record: TrialRecord) -> None:  # noqa: B027
+        """A trial has ended."""
+
+    def on_withdrawal(self, track: Track) -> None:  # noqa: B027
+        """A curve no longer counts: it will be run again, or was not the objective's."""
+
+    def horizon(self, track: Track) -> float | None:
+        """How far a whole run goes: the furthest that a complete trial went, in this group if there is one."""
+        return self._horizons.get((track.unit, track.group)) or self._horizons.get(track.unit)
+
+    def judge(self, record: TrialRecord) -> bool:
+        track, passed = self._follow(record)
+        if track is None or not track.standings:
+            return False
+        horizon = self.horizon(track)
+        # At its last value a trial has nothing left to save, and a result to lose.
+        if track.epochs < (self.sweep.pruner.grace or 0) or track.distance == horizon:
+            return False
+        return track.standings[-1].rung > track.warmup_ends(horizon) + 1e-9 and self.is_hopeless(track, passed)
+
+    def finish(self, record: TrialRecord) -> None:
+        track, _ = self._follow(record)
+        if track is None:
+            return
+        del self._tracks[record.number]
+        if record.outcome == "interrupted":
+            self.on_withdrawal(track)
+            return
+        if record.outcome == "complete" and track.distance > 0:
+            for key in (track.unit, (track.unit, track.group)):
+                self._horizons[key] = max(self._horizons.get(key, 0), track.distance)
+        self.on_end(track, record)
+
+    def _follow(self, record: TrialRecord) -> tuple[Track | None, list[Standing]]:
+        if record.number in self._tracks and not self._tracks[record.number].follows(record.curve):
+            self.on_withdrawal(self._tracks.pop(record.number))
+        if record.number not in self._tracks:
+            unit = self.unit_for(record)
+            if unit is None:
+                return None, []
+            self._tracks[record.number] = Track(self.sweep, record, unit, lambda far: self.rung_after(track, far))
+        track = self._tracks[record.number]
+        passed = track.advance(record.curve)
+        for standing in passed:
+            self.on_rung(track, standing)
+        return track, passed
+
+
+class PeerPruner(Pruner):
+    """Ranks a trial among all that have reached the same rung, whether they are running, pruned or complete."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        super().__init__(sweep)
+        self._peers = Peers()
+
+    def score(self, standing: Standing) -> float:
+        return standing.value
+
+    def bracket(self, track: Track) -> int:
+        return 0
+
+    def peers_at(self, track: Track, rung: float) -> list[float]:
+        """Best first, with the trial's own score among them."""
+        return self._peers.at(track, rung, self.bracket(track))
+
+    def on_rung(self, track: Track, standing: Standing) -> None:
+        self._peers.add(track, standing.rung, self.score(standing), self.bracket(track))
+
+    def on_withdrawal(self, track: Track) -> None:
+        for standing in track.standings:
+            self._peers.remove(track, standing.rung, self.score(standing), self.bracket(track))

@@ -1,0 +1,56 @@
+"""Optuna's TPE, one for each group, at a cost that does not grow with the sweep."""
+
+import heapq
+from typing import TYPE_CHECKING
+
+from sweeps.records import TrialRecord
+from sweeps.search.groups import Group, Params
+from sweeps.search.samplers.base import Sampler, seeded
+from sweeps.search.samplers.sequences import RandomSampler
+
+if TYPE_CHECKING:
+    from sweeps.search.samplers.view import View
+
+STARTUP_TRIALS = 10  # Optuna's default
+ATTEMPTS = 3
+KEPT_BEST, KEPT_OTHERS = 20, 80
+LARGEST_VIEW = 200
+
+
+class TpeSampler(Sampler):
+    def __init__(self, repeats_nothing: bool = False) -> None:
+        self.repeats_nothing = repeats_nothing
+        self._random = RandomSampler(repeats_nothing)
+        self._views: dict[Group, View] = {}
+
+    def suggest(self, group: Group) -> Params | None:
+        if len(group.ended) < STARTUP_TRIALS or not group.free:
+            return self._random.suggest(group)
+        view = self._view(group)
+        for _ in range(ATTEMPTS):
+            trial, params = view.ask()
+            if params is not None and (not self.repeats_nothing or group.is_new(params)):
+                return view.accept(trial, params)
+            view.reject(trial, forbidden=params is None)
+        return self._random.suggest(group)
+
+    def _view(self, group: Group) -> "View":
+        from optuna.samplers import TPESampler
+
+        from sweeps.search.samplers.view import View
+
+        if group not in self._views or self._views[group].size >= LARGEST_VIEW:
+            # With the same seed, a continued sweep would draw the same numbers again.
+            seed = seeded(group.sweep, "tpe", group.compared, group.drawn).getrandbits(32)
+            sampler = TPESampler(n_startup_trials=STARTUP_TRIALS, seed=seed)
+            self._views[group] = View(group, sampler, _digest(group), ordered=True)
+        self._views[group].catch_up()
+        return self._views[group]
+
+
+def _digest(group: Group) -> list[TrialRecord]:
+    """The group's best trials and an even sample of all the others, oldest first."""
+    best = heapq.nsmallest(KEPT_BEST, group.ended, key=group.rank)
+    others = seeded(group.sweep, "digest", group.drawn).sample(group.ended, min(KEPT_OTHERS, len(group.ended)))
+    kept = {record.number: record for record in (*best, *others)}
+    return [kept[number] for number in sorted(kept)]

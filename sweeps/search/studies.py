@@ -1,0 +1,19 @@
+"""Optuna studies that live only in memory."""
+
+from typing import Any
+
+import optuna
+
+from sweeps.spec.sweep import Sweep
+
+
+def memory_study(sweep: Sweep, sampler: Any = None, pruner: Any = None) -> optuna.Study:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)  # it would announce each one
+    try:
+        sampler = sampler or optuna.samplers.RandomSampler()
+        return optuna.create_study(
+            study_name=sweep.name, direction=sweep.objective.goal, sampler=sampler, pruner=pruner
+        )
+    finally:
+        optuna.logging.set_verbosity(verbosity)
