@@ -73,6 +73,11 @@ class Point(NamedTuple):
     seconds: float | None = None  # since the command started
 
 
+def keeps_position(position: int) -> bool:
+    """Whether a curve keeps this point: the first 512, then 256 for each doubling of the series' length."""
+    return position % (1 << max(0, position.bit_length() - 9)) == 0
+
+
 @dataclass(frozen=True)
 class Started:
     number: int

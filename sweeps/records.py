@@ -1,11 +1,19 @@
 """A trial as the search, the store and the analysis know it."""
 
+import re
+import secrets
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sweeps.events import Outcome, Point
 
+TRIALS = "trials"
+
 Kind = Literal["baseline", "search", "repeat", "imported"]
+
+
+def trial_folder(number: int) -> str:
+    return f"{TRIALS}/{number:04d}"
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,7 @@ class TrialRecord:
     command: list[str] = field(default_factory=list)
     started_at: float | None = None  # seconds since the Unix epoch
     seconds: float = 0
+    clock: float = 0  # how much of `budget.time` was used when it ended; 0 if its time costs no budget
     gpus: float = 0  # over all its nodes
     node: str = ""
     devices: list[str] = field(default_factory=list)
@@ -52,6 +61,12 @@ class TrialRecord:
     source: str = ""  # of an imported run: where it came from
     fingerprint: str = ""  # of an imported run: its content, so that it is imported once
     mismatch: str = ""  # of an imported run: how its fixed settings differ; such a run never wins
+
+    @classmethod
+    def proposed(cls, sweep_name: str, number: int, proposal: Proposal) -> "TrialRecord":
+        # Trainers name their checkpoint folder after the variant, so no two trials of any sweep may share one.
+        variant = f"{re.sub(r'[^A-Za-z0-9_-]', '_', sweep_name)[:40]}-{number:04d}-{secrets.token_hex(4)}"
+        return cls(number, **vars(proposal), folder=trial_folder(number), variant=variant)
 
     @property
     def costs_budget(self) -> bool:

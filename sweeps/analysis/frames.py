@@ -20,6 +20,13 @@ _CURVE = ("trial", "series", "value", "epoch", "step", "seconds")
 
 def trials_frame(sweep: Sweep, records: Sequence[TrialRecord]) -> pd.DataFrame:
     """A row a trial. Each series' last value is in the column `metrics.NAME`."""
+    columns, rows = trial_rows(sweep, records)
+    frame = pd.DataFrame(rows, columns=columns)
+    return frame.astype({"trial": int, "value": float, "repeat_of": "Int64", "retry_of": "Int64"})
+
+
+def trial_rows(sweep: Sweep, records: Sequence[TrialRecord]) -> tuple[list[str], list[dict[str, Any]]]:
+    """The columns and rows, before pandas turns an integer with gaps into a float."""
     names = _column_names(sweep, records, {*_TRIAL_HEAD, *_TRIAL_TAIL})
     rows = [
         {
@@ -33,8 +40,7 @@ def trials_frame(sweep: Sweep, records: Sequence[TrialRecord]) -> pd.DataFrame:
         for record in records
     ]
     metrics = dict.fromkeys(f"metrics.{name}" for record in records for name in record.metrics)
-    frame = pd.DataFrame(rows, columns=list(dict.fromkeys([*_TRIAL_HEAD, *names.values(), *_TRIAL_TAIL, *metrics])))
-    return frame.astype({"trial": int, "value": float, "repeat_of": "Int64", "retry_of": "Int64"})
+    return list(dict.fromkeys([*_TRIAL_HEAD, *names.values(), *_TRIAL_TAIL, *metrics])), rows
 
 
 def curves_frame(stored: "StoredSweep") -> pd.DataFrame:

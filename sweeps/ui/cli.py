@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from sweeps.errors import SpecError
+from sweeps.errors import SpecError, SweepError
 
 COMMANDS = (
     "run",
@@ -42,6 +42,6 @@ for _name in COMMANDS:
 def main() -> None:
     try:
         app(prog_name="sweep")
-    except SpecError as error:
+    except (SpecError, SweepError) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, SpecError) else 1)

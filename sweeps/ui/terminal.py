@@ -1,5 +1,6 @@
 """Printing for people. Users' text stays text: nothing here reads markup."""
 
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 PIPED_WIDTH = 10_000  # a pipe gets whole lines
+_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def console(stderr: bool = False) -> Console:
@@ -39,9 +41,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
     for title in header:
         drawn.add_column(Text(title), overflow="fold")
     for row in rows:
-        drawn.add_row(*(cell if isinstance(cell, Text) else Text(show(cell)) for cell in row))
+        drawn.add_row(*(cell if isinstance(cell, Text) else Text(printable(show(cell))) for cell in row))
     return drawn
 
 
 def warn(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Without the control characters through which a log could drive the terminal."""
+    return _CONTROLS.sub("", text)

@@ -1,0 +1,155 @@
+"""Running a sweep: what `sweeps.run` and `sweep run` share."""
+
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sweeps.errors import SpecError, SweepError
+from sweeps.events import Order
+from sweeps.execution import ClusterError, open_executor
+from sweeps.interrupts import Interrupts
+from sweeps.locating import locate
+from sweeps.records import TrialRecord
+from sweeps.spec.file import Spec
+from sweeps.spec.load import Loaded, load_spec
+from sweeps.spec.orders import check_program, make_order, possible_needs
+from sweeps.spec.units import parse_duration
+from sweeps.ui.progress import Progress, open_progress
+
+if TYPE_CHECKING:
+    from sweeps.result import Result
+    from sweeps.store import StoredSweep
+
+Source = str | Path | Mapping[str, Any] | Spec
+Factory = Callable[[], Any]
+
+DRY_RUN_TRIALS = 200
+
+
+@dataclass(frozen=True)
+class Options:
+    results: Path = Path("results")
+    parallel: int | None = None
+    address: str | None = None
+    stop_after: str | float | None = None
+    accept_changes: bool = False
+    sampler: Factory | None = None
+    pruner: Factory | None = None
+
+    def __post_init__(self) -> None:
+        if self.parallel is not None and self.parallel < 1:
+            raise SpecError(f"parallel must be at least 1, not {self.parallel}.")
+        for name, factory in (("sampler", self.sampler), ("pruner", self.pruner)):
+            if factory is not None and not callable(factory):
+                raise SpecError(f"Each group gets its own {name}, so pass a function that makes one, not {factory!r}.")
+
+
+def run(
+    sweep: Source,
+    *,
+    trials: int | None = None,
+    parallel: int | None = None,
+    address: str | None = None,
+    stop_after: str | float | None = None,
+    name: str | None = None,
+    results: str | Path = "results",
+    accept_changes: bool = False,
+    dry_run: bool = False,
+    sampler: Factory | None = None,
+    pruner: Factory | None = None,
+) -> "Result | list[dict[str, Any]]":
+    """Run a sweep, or continue it, and block until it ends.
+
+    `sweep` is a sweep file, a dict with a `name`, or a Spec. The options are those of `sweep run`; `stop_after` may
+    be seconds. `sampler` and `pruner` are functions that return any Optuna sampler or pruner. A dry run returns the
+    first trials' `params` and `command`, not a Result.
+    """
+    options = Options(Path(results), parallel, address, stop_after, accept_changes, sampler, pruner)
+    with open_progress() as progress:
+        loaded = prepare(sweep, name, trials, progress)
+        if dry_run:
+            planned = plan(loaded, options, progress)
+            return [{"params": params, "command": list(order.command)} for params, order in planned]
+        stored = execute(loaded, options, progress)
+    from sweeps.result import Result
+
+    return Result(stored)
+
+
+def prepare(source: Source, name: str | None, trials: int | None, progress: Progress) -> Loaded:
+    if trials is not None and trials < 1:
+        raise SpecError(f"trials must be at least 1, not {trials}.")
+    if isinstance(source, str | Path):
+        source, where = locate(source)
+        progress.note(f"Sweep file: {where}")
+    loaded = load_spec(dict(source) if isinstance(source, Mapping) else source, name=name, trials=trials)
+    for warning in loaded.warnings:
+        progress.warn(warning)
+    return loaded
+
+
+def plan(loaded: Loaded, options: Options, progress: Progress) -> list[tuple[dict[str, Any], Order]]:
+    """The first trials of a fresh sweep. Starts no Ray and writes nothing."""
+    from sweeps.search import Search
+
+    sweep = loaded.sweep
+    if problem := check_program(sweep):
+        progress.warn(problem)
+    search = Search(sweep, (), options.sampler, options.pruner)
+    has_gpus = shutil.which("nvidia-smi") is not None
+    planned: list[tuple[dict[str, Any], Order]] = []
+    while len(planned) < DRY_RUN_TRIALS and (proposal := search.propose()):
+        record = TrialRecord.proposed(sweep.name, len(planned), proposal)
+        search.started(record)
+        folder = (options.results / sweep.name / record.folder).absolute()
+        order = make_order(loaded, record.number, record.params, record.seed, folder, record.variant, has_gpus)
+        planned.append((record.params, order))
+    return planned
+
+
+def execute(loaded: Loaded, options: Options, progress: Progress) -> "StoredSweep":
+    sweep, deadline = loaded.sweep, _deadline(options.stop_after)
+    # On a cluster the program need only exist on the workers.
+    if (problem := check_program(sweep)) and options.address is None:
+        raise SpecError(problem)
+    if problem:
+        progress.warn(problem)
+
+    def stop_requested() -> str | None:
+        if interrupts.received is not None:
+            return f"received {interrupts.received.name}"
+        return "--stop-after was reached" if time.monotonic() >= deadline else None
+
+    folder = options.results / sweep.name
+    try:
+        with (
+            Interrupts() as interrupts,
+            open_executor(options.address, options.parallel, possible_needs(sweep, False)) as executor,
+        ):
+            # Imported here, while Ray starts.
+            from sweeps.driver import Driver
+            from sweeps.search import Search
+            from sweeps.store import open_writer
+
+            with open_writer(folder, sweep, options.accept_changes) as writer:
+                for note in writer.notes:
+                    progress.note(note)
+                search = Search(sweep, writer.records, options.sampler, options.pruner)
+                driver = Driver(loaded, writer, executor, search, progress, stop_requested)
+                driver.check_cluster()
+                interrupts.deferred = True
+                driver.run()
+                return writer.stored()
+    except ClusterError as error:
+        raise SweepError(str(error)) from None
+    except OSError as error:
+        raise SweepError(f"{error}. The finished trials are safe in {folder}; the same command continues.") from error
+
+
+def _deadline(stop_after: str | float | None) -> float:
+    if stop_after is None:
+        return float("inf")
+    return time.monotonic() + (parse_duration(stop_after) if isinstance(stop_after, str) else stop_after)

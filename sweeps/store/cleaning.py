@@ -1,0 +1,49 @@
+"""`disk.keep_best`: bulky files stay only in the folders of each group's best trials."""
+
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sweeps.events import METRICS_FILE, OUTPUT_FILE
+from sweeps.records import TrialRecord
+from sweeps.spec.sweep import Sweep
+
+
+class Cleaner:
+    def __init__(self, folder: Path, sweep: Sweep, history: Iterable[TrialRecord]) -> None:
+        self._folder = folder
+        self._sweep = sweep
+        self._best: dict[Any, list[TrialRecord]] = {}
+        # An interrupted trial's folder may since have passed to a rerun, which then decides for it.
+        for record in {record.folder: record for record in history}.values():
+            self.finished(record)
+
+    def finished(self, record: TrialRecord) -> None:
+        keep = self._sweep.disk.keep_best
+        if keep is None or record.kind == "imported":
+            return
+        if record.outcome == "interrupted" and self._sweep.on_retry == "resume":
+            return  # its rerun takes over the folder
+        if record.outcome != "complete":
+            self._clean(record)
+            return
+        best = self._best.setdefault(self._sweep.group_of(record.params), [])
+        best.append(record)
+        best.sort(key=lambda kept: kept.value or 0.0, reverse=self._sweep.objective.maximize)
+        if len(best) > keep:
+            self._clean(best.pop())
+
+    def _clean(self, record: TrialRecord) -> None:
+        folder = self._folder / record.folder
+        if folder.is_symlink() or not record.folder:
+            return
+        ours = {folder / OUTPUT_FILE, folder / METRICS_FILE}
+        for parent, _, names in os.walk(folder):  # follows no link, so it never leaves the folder
+            for path in {Path(parent, name) for name in names} - ours:
+                with suppress(OSError):
+                    found = path.lstat()
+                    if stat.S_ISREG(found.st_mode) and found.st_size >= self._sweep.disk.bulky:
+                        path.unlink()

@@ -1,0 +1,71 @@
+"""A trial's parameters as Optuna stores them."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from sweeps.spec.space import Choice, Range, Searched, Space
+
+# Where the bounds of an unbounded distribution are drawn.
+TAIL = 1e-9
+
+
+class StudySpace:
+    """Gives every trial the same distributions, wide enough for today's space and for all earlier values."""
+
+    def __init__(self, space: Space, earlier: Iterable[Mapping[str, Any]]) -> None:
+        self._searched = space.searched
+        self._values: dict[str, list[Any]] = {}
+        for params in earlier:
+            for key, value in params.items():
+                self._values.setdefault(key, []).append(_scalar(value))
+        self._distributions: dict[str, BaseDistribution] = {}
+
+    def encode(self, params: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
+        scalars = {key: _scalar(value) for key, value in params.items()}
+        for key, value in scalars.items():
+            if key not in self._distributions or not _holds(self._distributions[key], value):
+                self._values.setdefault(key, []).append(value)
+                self._distributions[key] = _covering(self._searched.get(key), self._values[key])
+        return scalars, {key: self._distributions[key] for key in scalars}
+
+
+def _scalar(value: Any) -> Any:
+    """Optuna's choices are scalars, so a list or a mapping is stored as JSON text."""
+    return value if value is None or isinstance(value, bool | int | float | str) else json.dumps(value, default=str)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _holds(distribution: BaseDistribution, value: Any) -> bool:
+    if isinstance(distribution, FloatDistribution | IntDistribution):
+        if not _is_number(value) or not distribution.low <= value <= distribution.high:
+            return False
+        steps = (value - distribution.low) / distribution.step if distribution.step else 0
+        return abs(steps - round(steps)) < 1e-8
+    return isinstance(distribution, CategoricalDistribution) and value in distribution.choices
+
+
+def _covering(parameter: Searched | None, values: list[Any]) -> BaseDistribution:
+    if parameter is None or isinstance(parameter, Choice) or not all(map(_is_number, values)):
+        choices = [_scalar(choice) for choice in parameter.choices] if isinstance(parameter, Choice) else []
+        return CategoricalDistribution(list(dict.fromkeys([*choices, *values])))
+    if isinstance(parameter, Range):
+        ends, log, step = [parameter.low, parameter.high], parameter.log, parameter.step
+        integer = parameter.integer
+    else:
+        ends, log, step = [parameter.from_unit(TAIL), parameter.from_unit(1 - TAIL)], "log" in parameter.family, None
+        integer = isinstance(parameter.q, int)
+    low, high = min(*ends, *values), max(*ends, *values)
+    log = log and low > 0
+    if log or (
+        step and any(abs((value - low) / step - round((value - low) / step)) > 1e-9 for value in (high, *values))
+    ):
+        step = None
+    if integer and all(isinstance(value, int) for value in values):
+        return IntDistribution(int(low), int(high), log=log, step=int(step or 1))
+    return FloatDistribution(low, high, log=log)

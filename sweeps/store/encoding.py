@@ -1,0 +1,102 @@
+"""A TrialRecord as an Optuna trial, and back. This is the stored format: a change needs a new format version.
+
+User attributes are for people. The record itself is the system attribute `sweep`.
+"""
+
+import json
+import shlex
+import uuid
+from dataclasses import fields
+from datetime import datetime
+from typing import Any
+
+from optuna.trial import FrozenTrial, TrialState
+
+from sweeps.events import OUTPUT_FILE, Point
+from sweeps.records import TrialRecord
+from sweeps.store.distributions import StudySpace
+from sweeps.strict_json import strict
+
+RECORD = "sweep"
+ARTIFACT_PREFIX = "artifacts:"
+# Each costs a journal line. The record holds them all.
+MAX_METRIC_ATTRIBUTES = 40
+
+_DEFAULTS = TrialRecord(number=-1, params={})
+_PLAIN_FIELDS = [field.name for field in fields(TrialRecord) if field.name not in ("number", "params", "curve")]
+_DESCRIPTIVE = ("kind", "baseline", "repeat_of", "retry_of", "variant", "source")
+_RESERVED = {*_DESCRIPTIVE, "outcome", "command", "duration", "cause", "node", "devices", "seed"}
+
+
+def state_of(record: TrialRecord) -> TrialState:
+    states = {None: TrialState.RUNNING, "complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
+    return states.get(record.outcome, TrialState.FAIL)
+
+
+def record_attribute(record: TrialRecord) -> dict[str, Any]:
+    stored = {
+        name: getattr(record, name) for name in _PLAIN_FIELDS if getattr(record, name) != getattr(_DEFAULTS, name)
+    }
+    return {**strict({**stored, "curve": record.curve}), "params": record.params}
+
+
+def user_attributes(record: TrialRecord) -> dict[str, Any]:
+    """What is known of the trial so far."""
+    known: dict[str, Any] = {name: getattr(record, name) for name in _DESCRIPTIVE}
+    known |= {"seed": record.seed, "command": shlex.join(record.command), "node": record.node}
+    known["devices"] = ",".join(record.devices)
+    if record.outcome is not None:
+        known |= {"outcome": record.outcome, "duration": round(record.seconds, 3), "cause": record.cause}
+        known |= record.usage
+        for series, value in list(record.metrics.items())[:MAX_METRIC_ATTRIBUTES]:
+            known[f"metric/{series}" if series in _RESERVED or series in record.usage else series] = value
+    return strict({name: value for name, value in known.items() if value is not None and value != ""})
+
+
+def log_artifact() -> tuple[str, dict[str, str]]:
+    """A new artifact's id, and the system attribute that `optuna.artifacts.upload_artifact` would write for it."""
+    artifact = str(uuid.uuid4())
+    meta = {"artifact_id": artifact, "filename": OUTPUT_FILE, "mimetype": "text/plain", "encoding": None}
+    return artifact, {ARTIFACT_PREFIX + artifact: json.dumps(meta)}
+
+
+def to_trial(record: TrialRecord, space: StudySpace, system_attributes: dict[str, Any]) -> FrozenTrial:
+    params, distributions = space.encode(record.params)
+    started = datetime.now() if record.started_at is None else datetime.fromtimestamp(record.started_at)
+    ended = None if record.outcome is None else datetime.fromtimestamp(started.timestamp() + record.seconds)
+    return FrozenTrial(
+        number=record.number,
+        trial_id=-1,
+        state=state_of(record),
+        value=record.value if record.outcome == "complete" else None,
+        datetime_start=started,
+        datetime_complete=ended,
+        params=params,
+        distributions=distributions,
+        user_attrs=user_attributes(record),
+        system_attrs={**system_attributes, RECORD: record_attribute(record)},
+        intermediate_values={point.position: point.value for point in record.curve},
+    )
+
+
+def system_attributes_of(trial: FrozenTrial) -> dict[str, Any]:
+    # Optuna 5 has no public way to them but one storage call a trial.
+    return trial._system_attrs
+
+
+def to_record(trial: FrozenTrial) -> TrialRecord:
+    stored = system_attributes_of(trial).get(RECORD)
+    if stored is None:
+        mismatch = "it was added to the study by another program"
+        return TrialRecord(trial.number, dict(trial.params), "imported", outcome="no_metric", mismatch=mismatch)
+    record = TrialRecord(trial.number, **{name: value for name, value in stored.items() if name != "curve"})
+    record.metrics = {series: float(value) for series, value in record.metrics.items()}
+    if record.outcome is not None and trial.state == state_of(record):
+        record.curve = [Point(position, float(value), *rest) for position, value, *rest in stored["curve"]]
+        return record
+    record.curve = [Point(position, value) for position, value in sorted(trial.intermediate_values.items())]
+    record.outcome = record.value = None
+    if trial.state.is_finished():
+        # A value typed into a dashboard is not a measurement.
+        record.outcome, record.cause = "interrupted", "another program ended it in the study"
+    return record

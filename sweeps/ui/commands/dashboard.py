@@ -1,0 +1,34 @@
+"""`sweep dashboard`."""
+
+from typing import Annotated
+
+import typer
+
+from sweeps.ui.options import DEFAULT_RESULTS, Results
+
+
+def dashboard(
+    name: Annotated[str | None, typer.Argument(help="A sweep's name or folder. Without it, all sweeps.")] = None,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", min=0, max=65535, help="Default: 8080, or any free one.")
+    ] = None,
+    results: Results = DEFAULT_RESULTS,
+) -> None:
+    """Serve the Optuna dashboard on 127.0.0.1, with the trials' logs."""
+    from sweeps.errors import SpecError
+    from sweeps.store.folder import find_sweep, list_sweeps, read_definition
+    from sweeps.ui.dashboard_server import serve
+    from sweeps.ui.terminal import warn
+
+    folders = []
+    for folder in list_sweeps(results) if name is None else [find_sweep(name, results)]:
+        try:
+            read_definition(folder)
+            folders.append(folder)
+        except SpecError as error:
+            if name is not None:
+                raise
+            warn(str(error))
+    if not folders:
+        raise SpecError(f"There are no sweeps in {results}. See --results.")
+    serve(folders, port)

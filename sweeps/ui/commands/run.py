@@ -1,0 +1,48 @@
+"""`sweep run`."""
+
+from typing import Annotated
+
+import typer
+
+from sweeps.errors import SpecError, SweepError
+from sweeps.ui.options import DEFAULT_RESULTS, Results
+
+
+def run(
+    file: Annotated[str, typer.Argument(help="A path, a name in ./search_spaces/, or a bundled example.")],
+    trials: Annotated[
+        int | None, typer.Option(metavar="N", help="The total of trials, instead of budget.trials.")
+    ] = None,
+    parallel: Annotated[int | None, typer.Option(metavar="N", help="At most this many trials at once.")] = None,
+    address: Annotated[str | None, typer.Option(metavar="RAY", help="Join this Ray cluster.")] = None,
+    stop_after: Annotated[str | None, typer.Option(metavar="TIME", help="Stop this invocation after, say, 8h.")] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="The study's name and folder.")] = None,
+    results: Results = DEFAULT_RESULTS,
+    accept_changes: Annotated[
+        bool, typer.Option("--accept-changes", help="Continue although old results may not be comparable.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the first trials; run and write nothing.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="With --dry-run: print JSON.")] = False,
+) -> None:
+    """Run a sweep, or continue it."""
+    from sweeps import api
+    from sweeps.ui.progress import open_progress
+
+    if as_json and not dry_run:
+        raise SpecError("--json goes with --dry-run. For results as JSON, see `sweep best` and `sweep trials`.")
+    options = api.Options(results, parallel, address, stop_after, accept_changes)
+    with open_progress() as progress:
+        loaded = api.prepare(file, name, trials, progress)
+        if dry_run:
+            from sweeps.ui.dry_run import show_plan
+
+            show_plan(loaded, api.plan(loaded, options, progress), as_json)
+            return
+        stored = api.execute(loaded, options, progress)
+
+    from sweeps.ui.report import print_summary
+
+    if any(record.outcome == "complete" for record in stored.records):
+        print_summary(stored)
+    elif stored.ending == "finished":
+        raise SweepError(f"No trial gave a result. `sweep status {stored.name}` shows why.")
