@@ -1,20 +1,32 @@
 """The findings, for the terminal and as a page."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from sweeps.analysis.findings import Findings
+from sweeps.ui.report.printed import print_short
 
 if TYPE_CHECKING:
     from sweeps.store import StoredSweep
 
+PAGE_FILE = "report.html"
+
 
 def print_summary(stored: "StoredSweep") -> None:
-    from sweeps.analysis.best import best_per_group
-    from sweeps.analysis.cells import label
-    from sweeps.ui.terminal import console, table
-
-    rows = [(label(best.params), best.value, best.trial) for best in best_per_group(stored.sweep, stored.records)]
-    console().print(table(["best settings", stored.sweep.objective.metric, "trial"], rows))
+    """The short form that ends `sweep run`. The caller may still hold the sweep, but its trials are over."""
+    print_short(Findings(stored.sweep, stored.records))
 
 
-def write_html(stored: "StoredSweep") -> Path:
-    raise NotImplementedError
+def write_html(stored: "StoredSweep", findings: Findings | None = None) -> Path:
+    from sweeps.ui.report.page import render_page
+
+    page = render_page(stored, findings or Findings(stored.sweep, stored.records, stored.running))
+    path = Path(stored.folder) / PAGE_FILE
+    draft = path.with_name(f".{PAGE_FILE}.{os.getpid()}")
+    try:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return path

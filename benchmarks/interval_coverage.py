@@ -1,0 +1,200 @@
+"""How often the report's 95% intervals hold a planted exponent and a planted or absent effect.
+
+    python benchmarks/interval_coverage.py [--sweeps 100] [--seed 0] [--only TEXT]
+
+Each synthetic sweep draws its own exponent, best learning rate and noise. The `auto` and `tpe` rows take their trials
+from the product's own samplers.
+"""
+
+import argparse
+import math
+import random
+import statistics
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sweeps.analysis.cells import split, winner
+from sweeps.analysis.inference import Inference
+from sweeps.records import TrialRecord
+from sweeps.spec.space import Choice, Range, Space
+from sweeps.spec.sweep import Budget, Objective, Sampler, Sweep
+
+LOW, HIGH = 0.003, 3.0
+
+# The loss of accuracy at a log learning rate `x` from the best; None is a run that diverges.
+SHAPES: dict[str, Callable[[float], float | None]] = {
+    "parabola": lambda x: 0.02 * x * x,
+    "lopsided": lambda x: min(0.8, 0.04 * (math.exp(x) - 1 - x)),
+    "bell": lambda x: 0.3 * (1 - math.exp(-x * x / (6 if x < 0 else 2))),
+    "split": lambda x: min(0.8, (0.01 if x < 0 else 0.05) * x * x),
+    "kink": lambda x: 0.03 * abs(x),
+    "diverging": lambda x: None if x > 0.8 else 0.02 * x * x,
+    "collapsing": lambda x: 0.8 if x > 1.2 else 0.02 * x * x,
+}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    design: str = "random"  # grid, random, crowding, or a sampler of the product
+    shape: str = "parabola"
+    noise: float = 0.005
+    trials: int = 8  # in each group
+    repeats: int = 0
+    decay: bool = False  # whether weight decay is searched too
+
+    def __str__(self) -> str:
+        extras = f", {self.repeats} repeats" * bool(self.repeats) + ", weight decay" * self.decay
+        return f"{self.design}, {self.shape}, noise {self.noise:g}, {self.trials} a group{extras}"
+
+
+SCENARIOS = [
+    *(Scenario(design, shape) for design in ("grid", "random", "crowding") for shape in SHAPES),
+    *(Scenario(design, shape, noise=0) for design in ("grid", "random") for shape in ("parabola", "lopsided", "kink")),
+    *(Scenario(design, shape, trials=5) for design in ("grid", "random") for shape in ("parabola", "lopsided")),
+    *(Scenario(design, noise=0.03) for design in ("grid", "crowding")),
+    Scenario("crowding", "lopsided", trials=25),
+    Scenario("random", "lopsided", repeats=3),
+    Scenario("random", noise=0.0005, trials=5, repeats=3),
+    Scenario("random", "lopsided", trials=12, decay=True),
+    *(Scenario(sampler, shape) for sampler in ("auto", "tpe") for shape in ("parabola", "lopsided", "diverging")),
+    Scenario(trials=1, repeats=3),
+]
+
+
+def sweep_for(scenario: Scenario, key: str, values: tuple[Any, ...], seed: int) -> Sweep:
+    parameters: dict[str, Any] = {key: Choice(choices=values), "lr": Range(low=LOW, high=HIGH, log=True)}
+    if scenario.decay:
+        parameters["decay"] = Range(low=1e-5, high=1e-2, log=True)
+    return Sweep(
+        name="planted",
+        workdir="/",
+        command=("train", "${args}", "${sweep.seed}"),
+        space=Space(parameters=parameters),
+        compare=(key,),
+        objective=Objective(metric="accuracy", goal="maximize"),
+        budget=Budget(trials=scenario.trials * len(values)),
+        sampler=Sampler(kind="tpe" if scenario.design == "tpe" else "auto", seed=seed),
+        roles={"lr": "lr", "batch_size" if key == "batch_size" else "amp": key},
+    )
+
+
+def simulate(
+    scenario: Scenario, sweep: Sweep, truth: dict[Any, tuple[float, float]], rng: random.Random
+) -> list[TrialRecord]:
+    """Run the sweep on a trainer whose best learning rate and accuracy in each group are in `truth`."""
+    key = sweep.compare[0]
+    records: list[TrialRecord] = []
+
+    def train(record: TrialRecord) -> None:
+        best_lr, top = truth[record.params[key]]
+        drop = SHAPES[scenario.shape](math.log(record.params["lr"] / best_lr))
+        record.outcome = "diverged" if drop is None else "complete"
+        if drop is not None:
+            drop += 0.002 * math.log(record.params.get("decay", 5e-4) / 5e-4) ** 2
+            record.value = round(top - drop + rng.gauss(0, scenario.noise), 6)
+        records.append(record)
+
+    if scenario.design in ("auto", "tpe"):
+        from sweeps.search import Search
+
+        search = Search(sweep)
+        while proposal := search.propose():
+            record = TrialRecord(len(records), proposal.params, proposal.kind)
+            search.started(record)
+            train(record)
+            search.finished(record)
+    else:
+        for value, (best_lr, _) in truth.items():
+            for lr in learning_rates(scenario, sweep, records, best_lr, rng):
+                decay = {"decay": 10 ** rng.uniform(-5, -2)} if scenario.decay else {}
+                train(TrialRecord(len(records), {key: value, "lr": lr, **decay}))
+    for group in split(sweep, records, [key]).values():
+        if won := winner(sweep, group):
+            for seed in range(scenario.repeats):
+                train(TrialRecord(len(records), won.params, "repeat", seed + 1, repeat_of=won.number))
+    return records
+
+
+def learning_rates(
+    scenario: Scenario, sweep: Sweep, records: list[TrialRecord], best_lr: float, rng: random.Random
+) -> Iterator[float]:
+    start = len(records)
+    for i in range(scenario.trials):
+        leader = winner(sweep, records[start:])
+        if scenario.trials == 1:
+            yield best_lr
+        elif scenario.design == "grid":
+            yield LOW * (HIGH / LOW) ** (i / (scenario.trials - 1))
+        elif scenario.design == "crowding" and i >= 3 and leader:
+            yield min(HIGH, max(LOW, leader.params["lr"] * math.exp(rng.gauss(0, 3 / i))))
+        else:
+            yield LOW * (HIGH / LOW) ** rng.random()
+
+
+def exponent_interval(scenario: Scenario, seed: int) -> tuple[float, tuple[float, float] | None]:
+    rng = random.Random(f"exponent {scenario} {seed}")
+    exponent, middle = rng.uniform(0, 1.1), 0.1 * math.exp(rng.uniform(-0.7, 0.7))
+    sizes = (64, 128, 256, 512, 1024)[: rng.choice([4, 5])]
+    truth = {size: (middle * (size / 256) ** exponent, 0.9 - 0.01 * math.log(size / 64)) for size in sizes}
+    sweep = sweep_for(scenario, "batch_size", sizes, seed)
+    found = Inference(sweep, simulate(scenario, sweep, truth, rng)).scaling()
+    return exponent, found.interval if found else None
+
+
+def effect_interval(scenario: Scenario, seed: int) -> tuple[float, tuple[float, float] | None]:
+    """Odd seeds plant an effect, which also moves the best learning rate."""
+    rng = random.Random(f"effect {scenario} {seed}")
+    effect, best_lr = 0.03 * (seed % 2), 0.1 * math.exp(rng.uniform(-0.7, 0.7))
+    truth = {False: (best_lr, 0.85), True: (best_lr * (1.5 if effect else 1), 0.85 + effect)}
+    sweep = sweep_for(scenario, "amp", (False, True), seed)
+    found = Inference(sweep, simulate(scenario, sweep, truth, rng)).effect("amp")
+    return effect, found.overall.interval if found else None
+
+
+@dataclass(frozen=True)
+class Tally:
+    sweeps: int = 0
+    covered: int = 0
+    widths: tuple[float, ...] = ()
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.sweeps + other.sweeps, self.covered + other.covered, self.widths + other.widths)
+
+    @property
+    def coverage(self) -> float:
+        return self.covered / len(self.widths)
+
+    def __str__(self) -> str:
+        if not self.widths:
+            return f"{0:8.0%}{'-':>9}{'-':>8}"
+        return f"{len(self.widths) / self.sweeps:8.0%}{self.coverage:9.1%}{statistics.median(self.widths):8.3f}"
+
+
+def tally(measure: Callable[[Scenario, int], Any], scenario: Scenario, seeds: range) -> Tally:
+    total = Tally(len(seeds))
+    for truth, interval in (measure(scenario, seed) for seed in seeds):
+        if interval:
+            total += Tally(covered=int(interval[0] <= truth <= interval[1]), widths=(interval[1] - interval[0],))
+    return total
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--sweeps", type=int, default=100, help="for each row and question")
+    parser.add_argument("--seed", type=int, default=0, help="of the first sweep")
+    parser.add_argument("--only", default="", help="run the rows that hold this text")
+    options = parser.parse_args()
+    seeds = range(options.seed, options.seed + options.sweeps)
+    print(f"{'':60}{'exponent':>25}{'effect':>25}\n{'':60}{2 * '   given  covered   width'}")
+    totals = [Tally(), Tally()]
+    for scenario in SCENARIOS:
+        if options.only in str(scenario):
+            row = [tally(measure, scenario, seeds) for measure in (exponent_interval, effect_interval)]
+            totals = [total + one for total, one in zip(totals, row, strict=True)]
+            print(f"{scenario!s:60}{row[0]}{row[1]}", flush=True)
+    print(f"{'all':60}{totals[0]}{totals[1]}")
+
+
+if __name__ == "__main__":
+    main()

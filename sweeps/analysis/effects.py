@@ -1,0 +1,143 @@
+"""What a key is worth: its last value against its first, each at its own best settings."""
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from sweeps.analysis.best import Best, best_of
+from sweeps.analysis.cells import Cell, cell_of, has_result, score, split, token, values_of
+from sweeps.analysis.intervals import Interval, resolution, sum_of_means
+from sweeps.analysis.peaks import Peak
+from sweeps.analysis.scaling import central
+from sweeps.records import TrialRecord
+from sweeps.spec.sweep import Sweep
+
+Verdict = Literal["better", "worse", "inconclusive"]
+Basis = Literal["single runs", "repeats", "fit", "too few trials", "no result"]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The objective at `last` less that at `first`."""
+
+    group: dict[str, Any]
+    first: Any
+    last: Any
+    difference: float | None
+    interval: Interval | None
+    basis: Basis
+    verdict: Verdict
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "interval": list(self.interval) if self.interval else None}
+
+
+@dataclass(frozen=True)
+class Effect:
+    key: str
+    overall: Contrast  # the mean over the groups in `pooled`
+    pooled: list[dict[str, Any]]
+    groups: list[Contrast]  # one for each combination of the other compared keys
+
+    def to_json(self) -> dict[str, Any]:
+        overall = {name: value for name, value in self.overall.to_json().items() if name != "group"}
+        return {**overall, "mean_over": self.pooled, "groups": [contrast.to_json() for contrast in self.groups]}
+
+
+@dataclass(frozen=True)
+class _Side:
+    cell: Cell
+    value: Any
+    best: Best | None
+    settings: frozenset[Cell]  # the other keys' values in the trials that have a result
+
+
+@dataclass(frozen=True)
+class _Pair:
+    group: dict[str, Any]
+    first: _Side
+    last: _Side
+
+    @property
+    def winners(self) -> list[Best]:
+        return [side.best for side in (self.first, self.last) if side.best]
+
+    @property
+    def untuned(self) -> bool:
+        """Whether each side ran one setting, so that its runs measure it directly."""
+        return len(self.first.settings) == len(self.last.settings) == 1
+
+
+def measure_effect(
+    sweep: Sweep,
+    key: str,
+    keys: Sequence[str],
+    cells: Mapping[Cell, Sequence[TrialRecord]],
+    peaks: Callable[[], Mapping[Cell, Peak]],
+) -> Effect | None:
+    """None if no group tried two values. `keys`, which name the cells, hold `key`."""
+    others = [other for other in keys if other != key]
+    tuned = [other for other in sweep.space.searched if other not in keys]
+    sides: dict[Cell, list[_Side]] = {}
+    for cell, records in cells.items():
+        if key in records[0].params:
+            settings = frozenset(cell_of(record.params, tuned) for record in records if has_result(record))
+            side = _Side(cell, records[0].params[key], best_of(sweep, records), settings)
+            sides.setdefault(cell_of(records[0].params, others), []).append(side)
+    pairs = [_Pair(values_of(cells[row[0].cell][0], others), row[0], row[-1]) for row in sides.values() if len(row) > 1]
+    if not pairs:
+        return None
+    groups = [_contrast(sweep, [pair], peaks) for pair in pairs]
+    pooled = _poolable(sweep, key, cells, list(zip(pairs, groups, strict=True)))
+    return Effect(key, _contrast(sweep, pooled, peaks), [pair.group for pair in pooled], groups)
+
+
+def _poolable(
+    sweep: Sweep, key: str, cells: Mapping[Cell, Sequence[TrialRecord]], measured: Sequence[tuple[_Pair, Contrast]]
+) -> list[_Pair]:
+    """The pairs that compare the same two values, as far apart as any, on the same and strongest kind of evidence."""
+    order = [cell[0] for cell in split(sweep, (records[0] for records in cells.values()), [key])]
+
+    def rank(pair: _Pair, contrast: Contrast) -> tuple[Any, ...]:
+        first, last = order.index(token(pair.first.value)), order.index(token(pair.last.value))
+        return last - first, -first, contrast.difference is not None, contrast.interval is not None, contrast.basis
+
+    top = max(rank(*item) for item in measured)
+    return [item[0] for item in measured if rank(*item) == top]
+
+
+def _contrast(sweep: Sweep, pairs: Sequence[_Pair], peaks: Callable[[], Mapping[Cell, Peak]]) -> Contrast:
+    difference, interval, basis = _estimate(sweep, pairs, peaks)
+    verdict: Verdict = "inconclusive"
+    if interval and (interval[0] > 0 or interval[1] < 0):
+        verdict = "better" if score(sweep, interval[0]) > 0 else "worse"
+    group = pairs[0].group if len(pairs) == 1 else {}
+    return Contrast(group, pairs[0].first.value, pairs[0].last.value, difference, interval, basis, verdict)
+
+
+def _estimate(
+    sweep: Sweep, pairs: Sequence[_Pair], peaks: Callable[[], Mapping[Cell, Peak]]
+) -> tuple[float | None, Interval | None, Basis]:
+    winners = [best for pair in pairs for best in pair.winners]
+    if len(winners) < 2 * len(pairs):
+        return None, None, "no result"
+    difference, interval = sum_of_means([best.runs for best in winners], [-1 / len(pairs), 1 / len(pairs)] * len(pairs))
+    single = any(best.n == 1 or best.seed_ignored for best in winners)
+    if all(pair.untuned for pair in pairs):
+        if all(best.interval for best in winners):
+            return difference, interval, "repeats"
+        return difference, None, "single runs" if single else "too few trials"
+
+    # Repeats alone would not do here: they measure two winners exactly, though one may be the better tuned by luck.
+    found = peaks()
+    if any(side.cell not in found for pair in pairs for side in (pair.first, pair.last)):
+        return difference, None, "single runs" if single else "too few trials"
+    gaps = [found[pair.last.cell].heights - found[pair.first.cell].heights for pair in pairs]
+    draws = np.mean(gaps, axis=0) * score(sweep, 1.0)
+    low, high = central(draws)
+    rounding = resolution(value for best in winners for value in best.runs) / 2
+    centre = statistics.median(draws.tolist())
+    return centre, (min(low, centre - rounding), max(high, centre + rounding)), "fit"

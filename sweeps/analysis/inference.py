@@ -1,0 +1,37 @@
+"""The findings that need a model: the scaling law and the effects. They share fits."""
+
+from collections.abc import Sequence
+
+from sweeps.analysis.cells import Cell, is_evidence, searched_role, split
+from sweeps.analysis.effects import Effect, measure_effect
+from sweeps.analysis.peaks import Peak, find_peaks
+from sweeps.analysis.scaling import Scaling, fit_scaling
+from sweeps.records import TrialRecord
+from sweeps.spec.sweep import Sweep
+
+
+class Inference:
+    def __init__(self, sweep: Sweep, records: Sequence[TrialRecord]) -> None:
+        self._sweep = sweep
+        self._records = list(filter(is_evidence, records))
+        self._peaks: dict[tuple[str, ...], dict[Cell, Peak]] = {}
+
+    def scaling(self) -> Scaling | None:
+        size = searched_role(self._sweep, "batch_size")
+        if size is None or searched_role(self._sweep, "lr") is None:
+            return None
+        keys = self._keys_with(size)
+        return fit_scaling(self._sweep, keys, split(self._sweep, self._records, keys), self._peaks_by(keys))
+
+    def effect(self, key: str) -> Effect | None:
+        keys = self._keys_with(key)
+        cells = split(self._sweep, self._records, keys)
+        return measure_effect(self._sweep, key, keys, cells, lambda: self._peaks_by(keys))
+
+    def _keys_with(self, key: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self._sweep.compare, key]))
+
+    def _peaks_by(self, keys: tuple[str, ...]) -> dict[Cell, Peak]:
+        if keys not in self._peaks:
+            self._peaks[keys] = find_peaks(self._sweep, split(self._sweep, self._records, keys))
+        return self._peaks[keys]

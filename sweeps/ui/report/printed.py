@@ -1,0 +1,57 @@
+"""The report in a terminal."""
+
+import re
+from collections.abc import Iterable
+
+from rich.text import Text
+
+from sweeps.analysis.findings import Findings
+from sweeps.ui.report import sections
+from sweeps.ui.report.blocks import Code, Section, Table
+from sweeps.ui.terminal import console, table
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def print_short(findings: Findings) -> None:
+    parts = [
+        sections.best_section(findings),
+        sections.scaling_section(findings, brief=True),
+        sections.effects_section(findings, brief=True),
+        sections.warnings_section(findings),
+    ]
+    print_sections(findings, parts)
+
+
+def print_full(findings: Findings) -> None:
+    parts = [
+        sections.best_section,
+        sections.scaling_section,
+        sections.effects_section,
+        sections.speed_section,
+        sections.importance_section,
+        sections.failures_section,
+        sections.cost_section,
+        sections.warnings_section,
+    ]
+    print_sections(findings, [part(findings) for part in parts])
+
+
+def print_sections(findings: Findings, parts: Iterable[Section | None]) -> None:
+    out = console()
+    out.print(_inert(f"{findings.sweep.name}: {sections.headline(findings)}"), soft_wrap=True)
+    for section in filter(None, parts):
+        out.print(Text(f"\n{_inert(section.title)}", style="bold"), soft_wrap=True)
+        for block in section.blocks:
+            if isinstance(block, Table):
+                rows = ([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in block.rows)
+                out.print(table([_inert(title) for title in block.header], rows))
+            elif isinstance(block, Code):
+                print(block.text.rstrip("\n"), end="\n\n")  # to be pasted, so never wrapped or restyled
+            else:
+                out.print(_inert(block), soft_wrap=True)
+
+
+def _inert(text: str) -> str:
+    """A trainer's words must not drive the terminal."""
+    return _CONTROL.sub("?", text)

@@ -1,0 +1,160 @@
+import json
+import math
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sweeps import strict_json
+from sweeps.analysis.findings import Findings
+from sweeps.spec.space import Range
+from sweeps.ui.report.printed import print_full
+from tests.analysis.planted import LR, Trials, make_sweep, ridge
+
+SIZES = (32, 64, 128, 256, 512, 1024)
+
+
+@pytest.mark.parametrize(("exponent", "rules"), [(0.5, ["square-root"]), (1, ["linear"]), (0, [])])
+def test_a_planted_exponent_is_found_and_its_rivals_ruled_out(exponent, rules):
+    found = Findings(*ridge({size: 0.02 * (size / 32) ** exponent for size in SIZES})).to_json()["lr_scaling"]
+    assert exponent - 0.1 < found["interval"][0] < exponent < found["interval"][1] < exponent + 0.1
+    assert (found["consistent_with"], found["breaks_at"]) == (rules, None)
+
+
+def test_the_law_is_fitted_only_where_it_holds():
+    scaling = Findings(*ridge({size: 0.02 * min(size, 256) / 32 for size in SIZES})).scaling
+    assert (scaling.breaks_at, scaling.fitted) == (512, [32, 64, 128, 256])
+    assert scaling.exponent == pytest.approx(1, abs=0.05)
+
+
+def test_a_best_beyond_the_trials_is_flagged_and_left_out_of_the_law():
+    sweep, records = ridge({32: 0.05, 64: 0.1, 128: 0.2, 256: 500})
+    sweep = make_sweep(["batch_size"], batch_size=[32, 64, 128, 256], lr=Range(low=0.002, high=4.0, log=True))
+    findings = Findings(sweep, records)
+    assert findings.scaling.fitted == [32, 64, 128]
+    assert [text for text in findings.warnings if "upper edge" in text and "256" in text and "128" not in text]
+    assert [text for text in findings.warnings if "leaves out batch_size=256" in text]
+
+
+def test_the_users_own_rule_is_not_reported_as_a_finding():
+    records = Trials()
+    for size in SIZES:
+        records.add({"batch_size": size, "lr": 0.01 * size**0.5}, 0.9 - size / 1e4, baseline=f"bs{size}")
+    assert Findings(make_sweep(["batch_size"], batch_size=list(SIZES), lr=LR), records).scaling is None
+
+
+def test_a_flat_objective_has_no_exponent():
+    sweep, records = ridge(dict.fromkeys(SIZES, 0.1))
+    for record in records:
+        record.value = 0.1
+    assert Findings(sweep, records).scaling is None
+
+
+@pytest.mark.parametrize(("goal", "verdict"), [("maximize", "better"), ("minimize", "worse")])
+def test_repeats_give_a_verdict_by_the_goal(goal, verdict):
+    records = Trials()
+    records.repeat(records.add({"amp": True}, 0.81), 0.80, 0.82)
+    records.repeat(records.add({"amp": False}, 0.71), 0.70, 0.72)
+    effect = Findings(make_sweep(["amp"], goal, amp=[False, True]), records).to_json()["effects"]["amp"]
+    assert (effect["difference"], effect["verdict"]) == (pytest.approx(0.1), verdict)
+
+
+@pytest.mark.parametrize("goal", ["maximize", "minimize"])
+def test_each_value_is_taken_at_its_own_best_learning_rate(goal):
+    sign, rng, records = (1 if goal == "maximize" else -1), random.Random(1), Trials()
+    for warmup, best_lr, top in [(0, 0.03, 0.80), (4, 0.1, 0.95), (8, 0.3, 0.83)]:
+        for _ in range(9):
+            lr = 10 ** rng.uniform(-2.5, 0.5)
+            records.add(
+                {"warmup": warmup, "lr": lr}, sign * (top - 0.02 * math.log(lr / best_lr) ** 2 + rng.gauss(0, 0.001))
+            )
+    overall = Findings(make_sweep([], goal, warmup=[0, 4, 8], lr=LR), records).effects["warmup"].overall
+    assert (overall.difference, overall.verdict) == (pytest.approx(sign * 0.03, abs=0.004), "better")
+
+
+def test_a_winner_that_was_only_better_tuned_gets_no_verdict():
+    records = Trials()
+    for amp, offsets in [(False, (-3, -1.5, -1, 2, 3)), (True, (-3, -2, 0, 1.5, 3))]:
+        runs = [records.add({"amp": amp, "lr": 0.1 * math.exp(x)}, 0.9 - 0.02 * x * x) for x in offsets]
+        won = runs[2]
+        records.repeat(won, won.value - 0.0004, won.value + 0.0001, won.value + 0.0003)
+    findings = Findings(make_sweep(["amp"], amp=[False, True], lr=LR), records)
+    assert findings.best[1].interval[0] > findings.best[0].interval[1]
+    assert findings.effects["amp"].overall.verdict == "inconclusive"
+
+
+def test_single_runs_are_called_that_and_only_like_contrasts_are_averaged():
+    records = Trials()
+    for size, warmup, value in [(256, 0, 0.60), (256, 2, 0.61), (512, 0, 0.55), (512, 5, 0.58)]:
+        records.add({"batch_size": size, "warmup": warmup, "amp": True}, value)
+    findings = Findings(make_sweep(["batch_size"], batch_size=[256, 512], warmup=[0, 2, 5], amp=[False, True]), records)
+    effect = findings.effects["warmup"]
+    assert [one.difference for one in effect.groups] == pytest.approx([0.01, 0.03])
+    assert (effect.overall.difference, effect.overall.interval) == (pytest.approx(0.03), None)
+    assert effect.overall.verdict == "inconclusive" and "amp" not in findings.effects
+    assert "single runs" in " ".join(findings.warnings) and "No verdict on amp" in " ".join(findings.warnings)
+
+
+def test_a_value_that_never_finished_has_no_difference():
+    records = Trials()
+    records.add({"amp": False}, 0.8)
+    records.add({"amp": True}, None)
+    findings = Findings(make_sweep(["amp"], amp=[False, True]), records)
+    assert findings.effects["amp"].overall.difference is None
+    assert "No trial has a result for amp=true." in findings.warnings
+
+
+def test_speed_and_cost():
+    sweep, records = ridge({32: 0.1, 64: 0.1}, noise=0)
+    records.add({"batch_size": 32, "lr": 9.0}, None, outcome="pruned", seconds=20, gpus=2)
+    records.add({"batch_size": 32, "lr": 8.0}, 0.1, kind="imported", seconds=9999, gpus=2)
+    records[0].metrics = {"train/images_per_sec": 410.0}
+    findings = Findings(sweep, records)
+    assert findings.costs.gpu_hours == pytest.approx((9 * 200 + 9 * 100 + 20) * 2 / 3600)
+    assert findings.costs.gpu_hours_saved == pytest.approx(180 * 2 / 3600)
+    speeds = [(one.epochs_per_second, one.seconds_to_target, one.throughput) for one in findings.speed.groups]
+    assert speeds == [(0.02, 200, 410), (0.04, 100, None)]
+    assert [record.number for record in findings.speed.front] == [findings.best[1].trial]
+
+
+def test_importance_finds_the_key_that_matters_and_none_in_noise():
+    rng, real, noise = random.Random(0), Trials(), Trials()
+    for _ in range(60):
+        params = {"lr": 10 ** rng.uniform(-3, 1), "decoy": rng.random(), "act": rng.choice("ab")}
+        real.add(params, -abs(math.log(params["lr"] / 0.1)))
+        noise.add(params, rng.random())
+    sweep = make_sweep(lr=LR, decoy=Range(low=0.0, high=1.0), act=["a", "b"])
+    assert Findings(sweep, real).importance["lr"] > 0.9
+    assert Findings(sweep, noise).importance == {}
+
+
+trials = st.tuples(
+    st.fixed_dictionaries(
+        {"batch_size": st.sampled_from([8, 16, 32]), "amp": st.booleans()},
+        optional={"lr": st.sampled_from([1e-9, 0.001, 0.01, 0.1, 1.0]), "warmup": st.sampled_from([0, 1, 5, None])},
+    ),
+    st.sampled_from([0.0, 0.5, 0.5000001, -3.0, 1e30, 1e-300, 1e300]) | st.floats(0, 1),
+    st.sampled_from(["complete"] * 6 + ["diverged", "pruned", "interrupted", None]),
+    st.sampled_from(["search"] * 4 + ["repeat", "imported"]),
+)
+
+
+@pytest.mark.filterwarnings("error")
+@given(
+    st.lists(trials, max_size=11) | st.lists(trials, min_size=25, max_size=40),
+    st.sampled_from([[], ["batch_size"], ["warmup"]]),
+)
+def test_any_trials_give_a_report_with_finite_numbers(drawn, compare):
+    records = Trials()
+    for params, value, outcome, kind in drawn:
+        records.add(params, value if outcome == "complete" else None, outcome=outcome, kind=kind)
+    findings = Findings(
+        make_sweep(compare, batch_size=[8, 16, 32], amp=[False, True], lr=LR, warmup=[0, 1, 5, None]), records
+    )
+    findings.importance = {}  # slow, and tested above
+    print_full(findings)
+    text = strict_json.dumps(findings.to_json())
+    assert '"nan"' not in text and 'inf"' not in text
+    for effect in json.loads(text)["effects"].values():
+        assert effect["interval"] is None or effect["interval"][0] <= effect["difference"] <= effect["interval"][1]
