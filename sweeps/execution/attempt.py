@@ -1,0 +1,122 @@
+"""The Ray task: one node's part in one trial."""
+
+import contextlib
+import functools
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import ray
+
+from sweeps.events import Finished, Order, Started
+from sweeps.execution import environment, folders, locks, outcomes, shipping
+from sweeps.execution.channel import Channel, tune_tcp
+from sweeps.execution.messages import Assignment, Go, Hello, NeedsWorkdir
+from sweeps.execution.supervision import Supervisor
+from sweeps.execution.supervisor import Command
+from sweeps.execution.watching import Watch
+
+
+def run_attempt(assignment: Assignment) -> Finished | NeedsWorkdir | None:
+    """None if the gateway called the trial off before its command started."""
+    order, node_id = assignment.launch.order, ray.get_runtime_context().get_node_id()
+    moved = shipping.local_places(assignment, _session_folder())
+    if moved is None:
+        return NeedsWorkdir(node_id)
+    address = ray.util.get_node_ip_address()
+    with contextlib.ExitStack() as stack:
+        wants_port = assignment.rank == 0 and folders.mentions(order, "port")
+        port = stack.enter_context(environment.reserved_port()) if wants_port else 0
+        gateway = stack.enter_context(_call(assignment))
+        devices = tuple(map(str, ray.get_gpu_ids())) if order.needs.gpus else ()
+        gateway.send(Hello(node_id, socket.gethostname(), address, devices, port, shipping.shares_folder(order, moved)))
+        if not (go := _await_go(gateway)):
+            return None
+        same_machine = address == assignment.gateway[0]
+        late = {
+            "port": str(go.port),
+            "node_rank": str(assignment.rank),
+            "master_addr": go.master_addr,
+            "python": assignment.shell.python if same_machine else sys.executable,
+        }
+        local = folders.filled(order, late, moved)
+        try:
+            return _run(assignment, local, go, gateway, devices, same_machine)
+        except OSError as error:
+            outcome, cause = outcomes.unwritable(local, error)
+            return Finished(order.number, outcome, cause=cause)
+
+
+def _run(
+    assignment: Assignment, order: Order, go: Go, gateway: Channel, devices: tuple[str, ...], same_machine: bool
+) -> Finished:
+    rank, shell = assignment.rank, assignment.shell
+    away = order.folder != assignment.launch.order.folder
+    os.makedirs(order.folder, exist_ok=True)
+    folders.write_files(order.folder, order.files)
+    for name, data in go.files.items():
+        Path(order.folder, name).write_bytes(data)
+    base = environment.inherited(shell.env, os.environ, same_machine)
+    env = environment.for_trainer(base, order, assignment.launch.threads, devices if devices or _has_gpus() else None)
+    stall_timeout = None if rank else order.stall_timeout  # it is usual for only the first node to print
+    command = Command(order.command, order.workdir, env, shell.niceness, shell.open_files, order.timeout, stall_timeout)
+    with (
+        locks.occupying(os.path.dirname(order.folder)) as occupancy,
+        contextlib.closing(folders.Logs(order, rank, gateway.send if away else None)) as logs,
+        _supervisor() as supervisor,
+    ):
+        watch = Watch(order, rank, devices, logs, gateway)
+        # Since the supervisor holds the gateway's line too, that line closes only when the whole tree is gone.
+        running = supervisor.start(command, logs.output, held=[gateway.fileno(), occupancy])
+        gateway.send(Started(order.number, order.command))
+        return watch.follow(running)
+
+
+@contextlib.contextmanager
+def _call(assignment: Assignment) -> Iterator[Channel]:
+    try:
+        connection = socket.create_connection(assignment.gateway, timeout=30)
+    except OSError as error:
+        host, port = assignment.gateway
+        raise ConnectionError(f"{socket.gethostname()} cannot reach the driver at {host}:{port}: {error}") from None
+    with connection:
+        tune_tcp(connection)
+        connection.sendall(assignment.ticket)
+        yield Channel(connection)
+
+
+def _await_go(gateway: Channel) -> Go | None:
+    while not gateway.ended:
+        if messages := gateway.receive(1):
+            return messages[0] if len(messages) == 1 else None  # what follows a Go this soon is a Stop
+    return None
+
+
+_idle: list[Supervisor] = []
+
+
+@contextlib.contextmanager
+def _supervisor() -> Iterator[Supervisor]:
+    """This worker's. Should the attempt fail, hanging up makes it end the command."""
+    supervisor = _idle.pop() if _idle else Supervisor()
+    if not supervisor.is_usable():
+        supervisor.close()
+        supervisor = Supervisor()
+    try:
+        yield supervisor
+    except BaseException:
+        supervisor.close()
+        raise
+    _idle.append(supervisor)
+
+
+@functools.cache
+def _has_gpus() -> bool:
+    node_id = ray.get_runtime_context().get_node_id()
+    return any(node["Resources"].get("GPU") for node in ray.nodes() if node["NodeID"] == node_id)
+
+
+def _session_folder() -> str:
+    return ray._private.worker._global_node.get_session_dir_path()

@@ -1,0 +1,99 @@
+"""A gateway's own process: starts the embedded Ray or joins a cluster, then serves."""
+
+import logging
+import os
+import secrets
+import socket
+import sys
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+from sweeps.execution import keeper, private_ray
+from sweeps.execution.channel import Channel
+from sweeps.execution.messages import ClusterError, Refusal, Settings
+
+_ANSWER_LIMIT = 5  # seconds; Ray itself would try for minutes
+_OF_ANOTHER_RAY = ("RAY_ADDRESS", "RAY_AUTH_TOKEN_PATH", "RAY_REDIS_ADDRESS", "RAY_JOB_CONFIG_JSON_ENV_VAR")
+
+
+def main() -> None:
+    descriptor, driver = map(int, sys.argv[1:])
+    os.set_inheritable(descriptor, False)
+    scratch = keeper.fork_kept(driver, inherited=[descriptor])
+    os.chdir(scratch)  # workers import from the driver's current folder, which must not be the user's
+    try:
+        _serve(Channel(socket.socket(fileno=descriptor)), scratch)
+    except Exception:
+        traceback.print_exc()
+    os._exit(0)  # Ray's exit handlers sleep, and hang if its head is gone
+
+
+def _serve(executor: Channel, scratch: str) -> None:
+    while not (messages := executor.receive(None)):
+        if executor.ended:
+            return
+    settings: Settings = messages[0]
+    try:
+        node = None if settings.address else _start_embedded(settings, scratch)
+        if settings.address:
+            _join(settings.address)
+    except Exception as error:
+        executor.send(Refusal(str(error) or type(error).__name__))
+        return
+    from sweeps.execution.gateway import Gateway
+
+    Gateway(executor, settings, (lambda: private_ray.is_healthy(node)) if node else None).serve()
+
+
+def _start_embedded(settings: Settings, scratch: str) -> Any:
+    for name in _OF_ANOTHER_RAY:
+        os.environ.pop(name, None)
+    # Other users of this machine can reach loopback too. This token is never written to a file.
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+    private_ray.prepare_environment(loopback=True)
+    import ray
+
+    node = private_ray.start_node(scratch, first_workers=lambda has: _likely_slots(settings, has), alone=True)
+    ray.init(node.gcs_address, log_to_driver=False, logging_level=logging.ERROR, _temp_dir=scratch, _skip_env_hook=True)
+    return node
+
+
+def _likely_slots(settings: Settings, resources: Mapping[str, float]) -> int:
+    cpus, gpus = resources.get("CPU", 1), resources.get("GPU", 0)
+    slots = [
+        gpus / needs.gpus if gpus and needs.gpus else cpus / (needs.cpus or 1) for needs in settings.needs_hint
+    ] or [gpus or cpus]
+    return max(1, int(min(max(slots), settings.parallel or cpus, cpus, 16)))
+
+
+def _join(address: str) -> None:
+    if "://" in address:
+        raise ClusterError(
+            "Ray Client and dashboard addresses are not supported. Run sweep on a node of the cluster, for instance "
+            "through `ray job submit`, with the head's HOST:PORT or `auto`."
+        )
+    private_ray.prepare_environment(loopback=address != "auto" and _is_on_loopback(address))
+    import ray
+    from ray._private.services import find_node_ids
+
+    if not find_node_ids():
+        raise ClusterError(
+            "No Ray node runs on this machine. Run sweep on one of the cluster's nodes, or make this machine one "
+            f"with `ray start --address {address} --num-cpus 0 --num-gpus 0`."
+        )
+    # A worker makes itself nice, which its trainer would inherit and could not undo.
+    runtime_env = {"env_vars": {"RAY_worker_niceness": "0"}}
+    ray.init(address, log_to_driver=False, logging_level=logging.ERROR, runtime_env=runtime_env)
+
+
+def _is_on_loopback(address: str) -> bool:
+    """Raises ClusterError unless something answers there."""
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdigit() or int(port) > 65535:
+        raise ClusterError("An address is HOST:PORT (the head's, often port 6379), or `auto`.")
+    try:
+        with socket.create_connection((host.strip("[]"), int(port)), timeout=_ANSWER_LIMIT) as connection:
+            return private_ray.is_loopback(connection.getpeername()[0])
+    except OSError as error:
+        raise ClusterError(f"Nothing answers there: {error.strerror or error}.") from None

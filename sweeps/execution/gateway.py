@@ -1,0 +1,134 @@
+"""The Ray driver: turns launches into tasks, and what comes back from them into events."""
+
+import dataclasses
+import functools
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import ray
+
+from sweeps.events import Finished, Order
+from sweeps.execution import shipping
+from sweeps.execution.attempt import run_attempt
+from sweeps.execution.census import Surveyor
+from sweeps.execution.channel import Channel
+from sweeps.execution.flight import Flight, Part
+from sweeps.execution.messages import Assignment, Census, ClusterError, Demand, Launch, Settings, Stop
+from sweeps.execution.switchboard import Switchboard
+
+_TICK = 0.2
+_CENSUS_PERIOD = 0.5
+
+
+class Gateway:
+    def __init__(self, executor: Channel, settings: Settings, is_healthy: Callable[[], bool] | None = None) -> None:
+        """`is_healthy` is given for an embedded Ray alone."""
+        self.is_embedded = is_healthy is not None
+        self._is_healthy = is_healthy or ray.is_initialized
+        job_env = ray.get_runtime_context().runtime_env.get("env_vars", {})
+        job_env = {name: value for name, value in job_env.items() if not name.startswith("RAY_")}
+        self.shell = dataclasses.replace(settings.shell, env={**settings.shell.env, **job_env})
+        self.nodes_without_workdir: set[str] = set()
+        self._executor = executor
+        self._switchboard = Switchboard(ray.util.get_node_ip_address())
+        self.address = self._switchboard.address
+        # The trainer is a subprocess, so a worker is safe to reuse; a retry by Ray would splice two runs into one.
+        self._task = ray.remote(max_retries=0, max_calls=0)(run_attempt)
+        self._surveyor = Surveyor(self.is_embedded)
+        self._flights: dict[int, Flight] = {}
+        self._parcels: dict[str, shipping.Parcel] = {}
+        self._demands: dict[int, Any] = {}
+        self._closing = threading.Event()
+
+    def serve(self) -> None:
+        """Returns when the executor hangs up, and raises ClusterError when Ray is gone."""
+        try:
+            self.report(census := self._surveyor.census(wait=True))
+            if not self.is_embedded:
+                threading.Thread(target=self._survey, args=(census,), daemon=True).start()
+            self._switchboard.listen_to(self._executor, self._obey)
+            self._switchboard.every(_TICK, self._check)
+            while not self._executor.ended:
+                self._executor.flush()
+                self._switchboard.turn(0.005 if self._executor.has_unsent else _TICK)
+        finally:
+            self._closing.set()
+            self._switchboard.close()
+
+    def _obey(self, message: Any) -> None:
+        match message:
+            case Launch(order):
+                flight = self._flights[order.number] = Flight(message, self)
+                flight.start()
+            case Stop(number, reason) if number in self._flights:
+                self._flights[number].stop(reason)
+            case Demand(bundles):
+                self._show_demand(bundles)
+
+    def _check(self) -> None:
+        if not self._is_healthy():
+            raise ClusterError("Ray has stopped.")
+        for flight in list(self._flights.values()):
+            flight.land_if_over()
+
+    def _survey(self, last: Census) -> None:
+        """In a thread, because Ray's calls hang while its head is away."""
+        own_node = ray.get_runtime_context().get_node_id()
+        while not self._closing.wait(_CENSUS_PERIOD):
+            try:
+                census = self._surveyor.census()
+            except Exception:
+                continue
+            if own_node in self._surveyor.dead:
+                self._is_healthy = lambda: False
+            if census != last:
+                last = census
+                self._switchboard.call_soon(functools.partial(self.report, census))
+
+    def _show_demand(self, wanted: Mapping[int, list[dict[str, float]]]) -> None:
+        """A pending placement group is what makes an autoscaler add nodes."""
+        for number in self._demands.keys() - wanted.keys():
+            ray.util.remove_placement_group(self._demands.pop(number))
+        for number in wanted.keys() - self._demands.keys():
+            group = self._demands[number] = ray.util.placement_group(wanted[number], strategy="STRICT_SPREAD")
+            # Once it is placed it would hold the very room that it asked for.
+            release = functools.partial(ray.util.remove_placement_group, group)
+            group.ready().future().add_done_callback(lambda _, release=release: self._switchboard.call_soon(release))
+
+    def report(self, message: Any) -> None:
+        self._executor.post(message)
+
+    def land(self, result: Finished) -> None:
+        del self._flights[result.number]
+        self.report(result)
+
+    def parcel(self, order: Order) -> shipping.Parcel:
+        if order.workdir not in self._parcels:
+            self._parcels[order.workdir] = shipping.upload(order)
+        return self._parcels[order.workdir]
+
+    def new_ticket(self, flight: Flight, part: Part) -> bytes:
+        def connected(line: Channel) -> None:
+            part.line = line
+            self._switchboard.listen_to(line, functools.partial(flight.hear, part), flight.land_if_over)
+
+        return self._switchboard.expect_call(connected)
+
+    def submit(self, flight: Flight, part: Part, assignment: Assignment, options: dict[str, Any]) -> Any:
+        task = self._task.options(**options).remote(assignment)
+
+        def deliver(future: Any) -> None:
+            if part.task is task:
+                part.task = None
+                flight.task_ended(part, future.exception() or future.result())
+
+        task.future().add_done_callback(lambda future: self._switchboard.call_soon(lambda: deliver(future)))
+        return task
+
+    def forget(self, part: Part) -> None:
+        """Nothing more is heard from this part's task."""
+        part.task = None
+        self._switchboard.cancel_call(part.ticket)
+        if part.line:
+            self._switchboard.hang_up(part.line)
