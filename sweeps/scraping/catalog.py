@@ -1,21 +1,23 @@
 """The series seen so far: what each is called, and which of them a user's words mean."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
 
-from sweeps.scraping.vocabulary import BEST_WORDS, PHASES, spaced, words
+from sweeps.scraping.vocabulary import BEST_WORDS, PHASES, phase_in, spaced, words
 
 MAX_SERIES = 2000
 
 _PIECES = re.compile(r"([^\W_]+)")
-_UNWANTED = re.compile(r"[^\w@/.+%-]+")
+_UNWANTED = re.compile(r"[^\w@/.+%\U000f0000-\U0010ffff-]+")  # the last range marks numbers in a skeleton
 
 
 def split_label(printed: str) -> tuple[str | None, str]:
     """`Val Loss`, `val_loss` and `loss/val` are all ("valid", "loss")."""
-    pieces = _PIECES.split(spaced(printed).lower())
+    pieces = _PIECES.split(printed.replace("'s ", " "))
+    pieces[1::2] = [spaced(word) if phase_in(word) else word for word in pieces[1::2]]
+    pieces = _PIECES.split("".join(pieces).lower())
     phases = [index for index in range(1, len(pieces), 2) if pieces[index] in PHASES]
     phase = PHASES[pieces[phases[0]]] if phases else None
     if phases:
@@ -43,9 +45,15 @@ class Catalog:
         self.reserved: set[str] = set()  # the names that patterns give
         self._warn = warn
         self._matches: dict[str, list[str]] = {}
+        self._by_origin: dict[Hashable, Entry] = {}
 
-    def add(self, entry: Entry, part: str = "", alternatives: Iterable[str] = ()) -> Entry | None:
-        """Names a series `phase/label/part`, or after the first alternative that is free. None if it is not kept."""
+    def add(self, origin: Hashable, entry: Entry, part: str = "", alternatives: Iterable[str] = ()) -> Entry | None:
+        """Names a series `phase/label/part`, or after the first alternative that is free. None if it is not kept.
+
+        The same origin gets the same series, so a file that is read again from its start keeps its names.
+        """
+        if origin in self._by_origin:
+            return self._by_origin[origin]
         stem = "/".join(filter(None, (entry.phase, entry.label)))
         entry.name = f"{stem}/{part}" if part else stem
         if entry.name in self.reserved:
@@ -62,6 +70,7 @@ class Catalog:
             entry.name = free or next(joint + str(n) for n in count(2) if joint + str(n) not in self.entries)
             if first.source != entry.source:
                 self._warn(f"two sources report {first.name}: the later one's series is {entry.name}")
+        self._by_origin[origin] = entry
         return self.keep(entry)
 
     def keep(self, entry: Entry) -> Entry:
@@ -73,6 +82,10 @@ class Catalog:
         if metric not in self._matches:
             self._matches[metric] = match(metric, self.entries.values())
         return list(self._matches[metric])
+
+
+def _letters(label: str) -> str:
+    return "".join(words(label))
 
 
 def match(metric: str, entries: Iterable[Entry]) -> list[str]:
@@ -96,10 +109,10 @@ def match(metric: str, entries: Iterable[Entry]) -> list[str]:
     readings: list[Callable[[Entry], bool]] = [
         lambda entry: entry.name == asked,
         lambda entry: entry.name == stem,
-        lambda entry: in_phase(entry) and words(entry.label) == wanted,
-        lambda entry: words(metric) in map(words, entry.labels),
-        lambda entry: in_phase(entry) and words(entry.name.removeprefix(f"{entry.phase}/")) == wanted,
-        lambda entry: twin is not None and entry.phase == twin and words(entry.label) == wanted,
+        lambda entry: in_phase(entry) and _letters(entry.label) == _letters(label),
+        lambda entry: _letters(metric) in map(_letters, entry.labels),
+        lambda entry: in_phase(entry) and _letters(entry.name.removeprefix(f"{entry.phase}/")) == _letters(label),
+        lambda entry: twin is not None and entry.phase == twin and _letters(entry.label) == _letters(label),
         lambda entry: in_phase(entry) and ends_so(entry),
     ]
     for fits in readings:

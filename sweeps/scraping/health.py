@@ -18,9 +18,10 @@ _OUT_OF_MEMORY = re.compile(
     r"|RESOURCE_EXHAUSTED|Resource exhausted|OOM when allocating|OUT_OF_MEMORY|_STATUS_ALLOC_FAILED|bad_alloc"
     r"|cudaErrorMemoryAllocation|TERM_MEMLIMIT"
 )
-_HARMLESS = re.compile(
-    r"(?i)not a failure|\b(?:if|avoid|prevent|case of|may|might|could cause|retrying|skipping)\b.*(?:memory|oom)"
-    r"|^\s*(?:except|raise|#)|Warning:"
+_HEDGED = re.compile(r"(?i)\b(?:if|avoid|prevent|case of|may|might|could)\b[^:.]*$|^\s*(?:except|raise|#)|\wWarning:")
+_GAVE_UP = re.compile(
+    r"(?i)loss (?:is|became) (?:nan|-?inf).{0,30}(?:stopping|abort|exit|terminat|at iteration)|invalid loss, terminating"
+    r"|NanLossDuringTraining|diverged with loss"
 )
 _EXCEPTION = re.compile(
     r"^(?:\S{0,30}[:\]] ?)?\s?(?:[\w.]+\.)?(?:\w*(?:[a-zA-Z]Error|Exception)|Exception|KeyboardInterrupt)(?::\s|:?$)"
@@ -42,8 +43,12 @@ _SUCCESS = re.compile(
 
 def sign_in(line: str) -> str | None:
     """What the line says of the run's health, if anything."""
-    if _OUT_OF_MEMORY.search(line) and not _HARMLESS.search(line):
+    if (found := _OUT_OF_MEMORY.search(line)) and not (
+        _HEDGED.search(line, 0, found.start()) or "not a failure" in line
+    ):
         return "oom"
+    if _GAVE_UP.search(line):
+        return "diverged"
     if _IGNORED.search(line):
         return "ignored"
     if _TRACEBACK in line:
@@ -71,7 +76,7 @@ class Loss:
 
 
 class Health:
-    _TELLING = {"traceback": 1, "complaint": 1, "fatal": 2, "exception": 3, "oom": 4}
+    _TELLING = {"traceback": 1, "complaint": 1, "fatal": 2, "exception": 3, "oom": 4, "diverged": 4}
 
     def __init__(self) -> None:
         self.metric_lines = 0
@@ -103,8 +108,8 @@ class Health:
                 self._oom = (self.failure or line, now)
             elif sign == "exception" and self._oom and self._oom[1] != now:
                 self._oom = None
-            if sign != "complaint" and self._trouble != ("oom", now):
-                self._trouble = ("oom" if sign == "oom" else "crashed", now)
+            if sign != "complaint" and self._trouble not in (("oom", now), ("diverged", now)):
+                self._trouble = (sign if sign in ("oom", "diverged") else "crashed", now)
 
     @property
     def out_of_memory(self) -> str | None:
@@ -113,6 +118,8 @@ class Health:
     @property
     def diverged(self) -> bool:
         """The whole training loss decides; its parts and held-out losses only where there is none."""
+        if self.ended and self._trouble == ("diverged", self.metric_lines):
+            return True  # the trainer gave up, and said why
         losses = self._losses.values()
         if not any(loss.streak for loss in losses):
             return False

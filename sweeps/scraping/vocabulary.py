@@ -36,9 +36,9 @@ BEST_WORDS = _set("best highest lowest 最佳 最好 最优")
 
 _LOSS = r"\w*loss(?:es)?|nll|xent|ce|bce|crossentropy|logloss|smoothl1|mse|cost|损失值?|損失|손실|потери|pérdida|perte"
 _METRIC = re.compile(
-    rf"(?:{_LOSS}|\w*acc|accuracy|accu|accuraccy|prec|precision|recall|f|fscore|fmeasure|\w?auc|auroc|auprc|aucpr|roc"
+    rf"(?:{_LOSS}|\w*acc|accuracy|accu|accuraccy|prec|precision|recall|\w*f1|f2|fscore|fmeasure|\w?auc|auroc|auprc|aucpr|roc"
     r"|m?ap|m?iou|dice|\w?bleu|rouge\w*|meteor|cider|[wcpe]er|ppl|perplexity|bp[bcdw]|r?ms?[al]?e|rmsle|s?mape"
-    r"|m?err|error|score|rewards?|rew|returns?|psnr|ssim|lpips|fid|ndcg|mrr|hits?|hr|top|em|exact|mcc|kappa|elbo"
+    r"|m?err|error|\w*score|\w*rewards?|rew|\w*returns?|psnr|ssim|lpips|fid|ndcg|mrr|hits?|hr|top\d|em|exact|mcc|kappa|elbo"
     r"|pearsonr?|spearmanr?|corr|fitness|objective|likelihood|sensitivity|specificity|throughput|metric"
     r"|.*(?:损失|准确率|精度|正确率|精确率|召回率|误差|得分|正解率|정확도|точность).*)\d*"
 )
@@ -48,14 +48,14 @@ _SETTING_WORDS = _set(
     "hidden gamma beta beta1 beta2 betas alpha eps epsilon lambda weight weights coef coeff factor scale smoothing "
     "patience interval freq frequency every threshold thresh clip num n number classes gpu gpus device rank port "
     "path dir optimizer scheduler amp fp16 bf16 params parameters length len depth width temperature version ratio "
-    "accumulation channels id pid margin tol tolerance count"
+    "accumulation channels id pid margin tol tolerance count split frac fraction portion pct prob"
 )
 _RATE_WORDS = _set("lr learningrate lrate 学习率")
 _CLOCK_WORDS = _set(
     "time elapsed runtime duration speed mem memory eta sec secs second seconds ms ips fps wps it s took wall 耗时 时间"
 )
 _WORD = re.compile(r"[^\W_]+")
-_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[a-z]{3})(?=[A-Z])")
+_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[a-z]{3})(?=[A-Z](?!\d))")
 _GLUED_PHASE = re.compile(r"^(train|valid|val|test)(?=loss|acc)|^(训练集?|验证集?|测试集?)(?=\w)(?!集)", re.I)
 
 
@@ -110,7 +110,7 @@ def is_setting(label: str) -> bool:
 @lru_cache(maxsize=8192)
 def is_metric(label: str) -> bool:
     """`weight_loss` is one; `loss_weight`, `lambda_loss` and `time_cost` are not."""
-    parts = words(label)
+    parts = words(re.sub(r"(?i)(?<=top)[ _-]*[\d\U000f0000-\U000fffff]", "1", label))
     found = [index for index, word in enumerate(parts) if _METRIC.fullmatch(word) or word == "r2"]
     if not found or is_incidental(label) or parts[0] in ("lambda", "num", "n", "use", "w") or parts[-1] in ("k", "p"):
         return False

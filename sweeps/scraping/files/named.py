@@ -42,10 +42,9 @@ class NamedValues:
     def _entry(self, printed: str, group: str) -> Entry | None:
         catalog = self._findings.catalog
         example = f"{self._example} {printed!r}" + (f" of {group!r}" if group else "")
-        for entry in catalog.entries.values():
-            if (entry.source, entry.example) == (self._source, example):
-                return entry
         phase, label = split_label(printed)
         group_phase, part = split_label(group)
         entry = Entry("", phase or group_phase or self._phase, label, self._source, example, labels=[printed])
-        return catalog.add(entry, "_".join(words(part))) if entry.phase or label else None
+        return (
+            catalog.add((self._source, printed, group), entry, "_".join(words(part))) if entry.phase or label else None
+        )

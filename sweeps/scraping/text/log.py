@@ -1,48 +1,132 @@
-"""Lines of text -> observations."""
+"""One source of text: sends each line to whatever reads its kind."""
 
-import re
-from typing import Any
+from collections import deque
 
-from sweeps.scraping.catalog import Entry, split_label
 from sweeps.scraping.findings import Findings
 from sweeps.scraping.health import sign_in
-from sweeps.scraping.lines import LineSplitter
-from sweeps.scraping.observations import Observation
+from sweeps.scraping.lines import MAX_LINE_BYTES, LineSplitter
 from sweeps.scraping.patterns import PatternReader
+from sweeps.scraping.text.blocks import Box, SpreadDict, opens_a_dict
+from sweeps.scraping.text.drawings import Drawings
+from sweeps.scraping.text.preamble import Preamble
+from sweeps.scraping.text.skeleton import NUMBER, restore
+from sweeps.scraping.text.tables import Header, columns_for
+from sweeps.scraping.text.templates import Template, analyse
+from sweeps.scraping.text.tracker import Tracker
 
-_PAIR = re.compile(
-    r"((?:(?:train|valid|val|test) )?[A-Za-z][\w/@]*)['\"]?(?:\s*[:=]\s*|\s+)(-?\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)\b"
-)
+_MAX_TEMPLATES = 10_000
+_MAX_TEMPLATE_CHARACTERS = 4_000_000
+_KEPT_HEADERS = 4
 
 
 class Log:
     def __init__(self, findings: Findings, source: str = "") -> None:
         self._findings = findings
         self._streams: dict[int, LineSplitter] = {}
-        self._patterns = PatternReader(findings, source)
-        self._at: dict[str, Any] = {"epoch": None, "step": None}
+        self._templates: dict[tuple[str | None, ...], Template] = {}
+        self._template_characters = 0
+        self._tracker = Tracker(findings, source)
+        self._drawings = Drawings(self._tracker)
+        self._preamble = Preamble(findings, self._tracker)
+        self._patterns = PatternReader(findings, source) if findings.patterns else None
+        self._headers: deque[Header] = deque(maxlen=_KEPT_HEADERS)
+        self._blocks: dict[int, SpreadDict | Box] = {}  # by stream
 
     def feed(self, data: bytes, stream: int = 1) -> None:
-        self._read(self._streams.setdefault(stream, LineSplitter(self._findings.warn)).feed(data))
+        if stream not in self._streams:
+            self._streams[stream] = LineSplitter(self._findings.warn)
+        self._read_lines(self._streams[stream].feed(data), stream, self._patterns)
 
     def close(self) -> None:
-        for splitter in self._streams.values():
-            self._read(splitter.close())
+        for stream, splitter in self._streams.items():
+            self._read_lines(splitter.close(), stream, self._patterns)
+            self._end_block(stream)
+        self._drawings.close()
+        self._preamble.close(has_failed=self._findings.health.outcome != "ok")
+        self._tracker.close()
 
-    def _read(self, lines: list[str]) -> None:
-        found = self._findings
+    def _read_lines(self, lines: list[str], stream: int, patterns: PatternReader | None = None) -> None:
+        split, templates, tracker, preamble = NUMBER.split, self._templates, self._tracker, self._preamble
+        blocks, held = self._blocks, self._drawings.held
         for line in lines:
-            if sign := sign_in(line):
-                found.health.see(sign, line)
-                continue
-            pairs = {label.lower(): float(value) for label, value in _PAIR.findall(line)}
-            self._at |= {key: pairs.pop(key) for key in self._at if key in pairs}
-            self._patterns.read(line, **self._at)
-            for printed, value in pairs.items():
-                phase, label = split_label(printed)
-                entry = found.catalog.entries.get("/".join(filter(None, (phase, label))))
-                entry = entry or found.catalog.add(Entry("", phase, label, "", line, labels=[printed]))
-                if entry and entry.name not in found.catalog.reserved:
-                    if loss := found.health.loss(entry, False):
-                        loss.see(value)
-                    found.observations.append(Observation(entry.name, value, **self._at))
+            parts = split(line)
+            numbers = parts[1::3]
+            del parts[1::3]
+            key = tuple(parts)
+            template = templates.get(key) or self._learn(key, line)
+            if template.constants:
+                numbers += template.constants
+            if template.is_plain and preamble.is_over and not blocks and not held:
+                tracker.record(template, numbers, line)
+            else:
+                self._read_line(template, numbers, line, stream)
+            if patterns:
+                patterns.read(line.rstrip("\r\x0b"), tracker.epoch, tracker.step)
+
+    def _learn(self, key: tuple[str | None, ...], line: str) -> Template:
+        self._template_characters += len(line)
+        if len(self._templates) >= _MAX_TEMPLATES or self._template_characters > _MAX_TEMPLATE_CHARACTERS:
+            self._templates.clear()
+            self._template_characters = 0
+        template = self._templates[key] = analyse(key)
+        template.is_plain &= not opens_a_dict(template.body)
+        if not (template.pieces or template.is_plain or template.is_settings):
+            template.sign = sign_in(line)
+        return template
+
+    def _read_line(self, template: Template, numbers: list[str], line: str, stream: int) -> None:
+        if template.pieces:
+            self._read_lines([restore(piece, numbers) for piece in template.pieces], stream)
+            return
+        if template.sign and (sign := sign_in(line)):  # again: an exit code of 0 is no failure
+            self._findings.health.see(sign, line)
+            if sign not in ("success", "complaint"):
+                return
+        if self._joins_block(template, numbers, stream):
+            return
+        if template.header:
+            self._keep_header(Header(template.header, restore(template.body, numbers)))
+        elif template.row and self._headers:
+            template = self._as_row(template, numbers)
+        if template.bar or (template.ending and template.says.fields):
+            self._preamble.is_over |= any(one.is_metric for one in template.says.fields)
+            self._drawings.draw(template, numbers, line)
+        elif not template.is_blank:
+            if self._drawings.held:
+                self._drawings.before(template, numbers)
+            self._preamble.read(template, numbers, line)
+
+    def _joins_block(self, template: Template, numbers: list[str], stream: int) -> bool:
+        block = self._blocks.get(stream)
+        if isinstance(block, SpreadDict) and block.accepts(body := restore(template.body, numbers)):
+            block.add(body)
+            if block.is_closed:
+                self._end_block(stream)
+            return True
+        if isinstance(block, Box) and not template.is_boxed and template.body.count("|") == 3 and not template.is_blank:
+            return True  # a row whose value is text
+        if block and not (isinstance(block, Box) and template.is_boxed):
+            self._end_block(stream)
+        if template.is_boxed:
+            box = self._blocks.setdefault(stream, Box())
+            assert isinstance(box, Box)
+            box.add(template, numbers)
+        elif opens_a_dict(template.body):
+            self._blocks[stream] = SpreadDict(restore(template.body, numbers))
+        return stream in self._blocks
+
+    def _end_block(self, stream: int) -> None:
+        if block := self._blocks.pop(stream, None):
+            self._read_lines([block.as_line()[:MAX_LINE_BYTES].rstrip(",{[ ")], stream)
+
+    def _keep_header(self, header: Header) -> None:
+        for old in [old for old in self._headers if old.readings == header.readings]:
+            self._headers.remove(old)
+        self._headers.appendleft(header)
+
+    def _as_row(self, template: Template, numbers: list[str]) -> Template:
+        for header in self._headers:
+            if columns := columns_for(header, template.row, None):
+                return template.under(columns)
+        columns = columns_for(self._headers[0], template.row, restore(template.body, numbers))
+        return template.under(columns) if columns else template

@@ -1,0 +1,133 @@
+"""Tells settings from metrics where only the place in the log can: `width: 0.5` may be either."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from sweeps.scraping.findings import Findings
+from sweeps.scraping.text.settings import ANNOUNCEMENT, Settings
+from sweeps.scraping.text.skeleton import is_decimal, restore, slot
+from sweeps.scraping.text.templates import Template
+from sweeps.scraping.text.tracker import Tracker
+from sweeps.scraping.text.values import counter
+from sweeps.scraping.vocabulary import is_rate, is_setting
+
+_MAX_SETTINGS = 5000
+
+
+class _Doubt(NamedTuple):
+    template: Template
+    numbers: list[str]
+    line: str
+    keys: list[str]  # under which it is in the config meanwhile
+
+
+class Preamble:
+    """Until training starts, a doubtful line is a setting. It becomes a metric if it comes again with another
+    value, or if the log ends without any other."""
+
+    def __init__(self, findings: Findings, tracker: Tracker) -> None:
+        self._config = findings.config
+        self._tracker = tracker
+        self._settings = Settings()
+        self._doubts: dict[Hashable, _Doubt] = {}
+        self._has_metrics = False
+        self.is_over = False
+
+    def read(self, template: Template, numbers: list[str], line: str) -> None:
+        says = template.says
+        if self.is_over:
+            if template.names_a_setting and not says.is_counted:
+                self._keep(template, numbers, only_settings=not template.is_settings)
+            self._pass_on(template, numbers, line)
+        elif self._is_training(template, numbers):
+            if template.names_a_setting and not says.is_counted:
+                self._keep(template, numbers, only_settings=True)
+            self._has_metrics |= any(one.is_metric for one in says.fields)
+            if says.is_counted:
+                self._doubts = {}
+            self._believe(self._doubts.pop(_identity(template), None))
+            self._pass_on(template, numbers, line)
+            self.is_over = says.is_counted and (self._has_metrics or says.epoch is not None)
+            self._settings.interrupt()
+        else:
+            self._read_setting(template, numbers, line)
+
+    def _is_training(self, template: Template, numbers: list[str]) -> bool:
+        says, settings = template.says, self._settings
+        if says.is_counted:
+            if says.fields or says.total is not None or "/" in template.body:
+                return True
+            index = says.step if says.epoch is None else says.epoch
+            is_keyed = ":" in template.body or "=" in template.body
+            return counter(numbers[index or 0]) <= 1 or not (is_keyed or settings.in_block)
+        if self._has_metrics:
+            return any(one.is_metric or not is_setting(one.label) for one in says.fields)
+        if any(one.is_measured for one in says.fields):
+            return not (settings.announced and len(says.fields) == 1)
+        return any(one.is_metric for one in says.fields) and not settings.in_block and not template.names_a_setting
+
+    def _read_setting(self, template: Template, numbers: list[str], line: str) -> None:
+        says, settings = template.says, self._settings
+        identity = _identity(template)
+        doubt = self._doubts.get(identity)
+        if doubt and _is_news(doubt, template, numbers):
+            self._has_metrics = True
+            self._believe(self._doubts.pop(identity))
+            self._tracker.record(template, numbers, line)
+            return
+        keys = self._keep(template, numbers, only_settings=False)
+        if not keys:
+            is_heading = (
+                len(template.body) < 120 and ANNOUNCEMENT.search(template.body) and " end " not in template.body
+            )
+            settings.announced = bool(is_heading) or (settings.announced and template.body.rstrip().endswith(":"))
+        if not says.is_counted and template.heading:
+            self._tracker.advance(template, numbers)
+        could_be_metric = not says.is_counted and not all(is_setting(one.label) for one in says.fields)
+        if could_be_metric and len(self._doubts) < _MAX_SETTINGS:
+            self._doubts.pop(identity, None)
+            self._doubts[identity] = _Doubt(template, numbers, line, keys)
+
+    def _keep(self, template: Template, numbers: list[str], only_settings: bool) -> list[str]:
+        """Before training, a later value overrides an earlier one. After, the learning rate moves on its own."""
+        found = self._settings.read(restore(template.body, numbers))
+        for key, value in found.items():
+            if len(self._config) < _MAX_SETTINGS and not (only_settings and not is_setting(key)):
+                if not (self.is_over or self._has_metrics):
+                    self._config[key] = value
+                elif not is_rate(key) or template.is_settings or not self.is_over:
+                    self._config.setdefault(key, value)
+        return list(found)
+
+    def _pass_on(self, template: Template, numbers: list[str], line: str) -> None:
+        if template.heading or not template.says.fields:
+            self._tracker.advance(template, numbers)
+        if template.says.fields:
+            self._tracker.record(template, numbers, line)
+
+    def _believe(self, doubt: _Doubt | None) -> None:
+        if doubt:
+            for key in doubt.keys:
+                if not is_setting(key):
+                    self._config.pop(key, None)
+            self._tracker.record(doubt.template, doubt.numbers, doubt.line)
+
+    def close(self, has_failed: bool) -> None:
+        doubts = list(self._doubts.values())
+        for doubt in [] if has_failed or self.is_over else doubts:
+            fields = doubt.template.says.fields
+            is_likely = doubt is doubts[-1] or any(is_decimal(one.mark) for one in fields)
+            if any(one.is_measured for one in fields) or (is_likely and not self._has_metrics):
+                self._believe(doubt)
+
+
+def _identity(template: Template) -> Hashable:
+    return (*template.says.head, *(one.key for one in template.says.fields))
+
+
+def _is_news(doubt: _Doubt, template: Template, numbers: list[str]) -> bool:
+    return any(
+        (new.is_metric or (is_decimal(new.mark) and not is_setting(new.label) and template.body[:1] not in " \t"))
+        and numbers[slot(new.mark)] != doubt.numbers[slot(old.mark)]
+        for old, new in zip(doubt.template.says.fields, template.says.fields, strict=True)
+    )

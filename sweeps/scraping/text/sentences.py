@@ -1,0 +1,261 @@
+"""Reads labels and numbers from running text."""
+
+import re
+
+from sweeps.scraping.text.labels import Gap, label_after, read_gap
+from sweeps.scraping.text.skeleton import ANY, DECIMAL, MARK, WHOLE, is_decimal, slot
+from sweeps.scraping.text.statement import Statement
+from sweeps.scraping.vocabulary import (
+    PHASES,
+    STOP_WORDS,
+    counter_kind,
+    is_incidental,
+    is_metric,
+    is_rate,
+    phase_in,
+    words,
+)
+
+_UNIT = (
+    r"%|(?:[A-Za-z]+ ?)?/ ?(?:s|sec|second|step|it|iter|batch|epoch|sample|img|image)"
+    r"|[mµun]?s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|[KkMGT]i?B|[KkMGB]|dB|bytes|fps|秒"
+)
+# A word that a separator or a number follows is the next label, not a unit.
+TAIL = re.compile(
+    rf"(?:\.(?![\w.]))?(?:%?(?: */ *| of | out of )(?P<total>{ANY}|\?|Unknown)(?P<third>(?:%? ?/ ?{ANY})*))?"
+    rf"(?:(?P<unit>(?:{_UNIT})(?![A-Za-z\d_])| %| (?:{_UNIT})(?![\w/@-]| ?[:=]| +{DECIMAL}(?! ?(?:s|sec)\b)))"
+    rf"(?P<more>(?<=[hms])(?: ?{ANY}(?:m|s|ms)\b| ?{ANY}m(?={ANY}))*)?)?"
+    rf"(?: ?(?:±|\+-|\+/-|\+) ?{ANY}%?)?"
+    rf"(?: *\( *(?:(?i:avg|average|mean)[:= ]*)?(?P<aside>{ANY}) ?(?P<percent>%)?(?:/{ANY}|[a-z ]{{0,4}})\))?"
+)
+_DURATION_PART = re.compile(rf"({ANY})([a-z]+)")
+_COUNTER_AFTER = re.compile(
+    r"(?i)(?:st|nd|rd|th)?\]? ?(batches|batch|steps|iters|iterations|epochs?|轮|个epoch|次迭代|步)(?![a-z_]| *[:=\[#]| +"
+    + ANY
+    + ")"
+)
+_PARALLEL_LISTS = re.compile(rf"[\[(]([^\[\]():=]{{3,120}})[\])] *[:=] *[\[(]((?:{ANY}%?,? *){{2,}})[\])]")
+_COMPARISON = re.compile(
+    r"(?i)(?:\S+ ){0,2}\S+ (?:did not |has not |hasn't |not )?(?:improved?|(?:de|in)creased)\b(?= from| by| *\(|:).*"
+    rf"|\(\* {WHOLE} = [^)]*\)|(?:best|previous|prev)?[: ]*{DECIMAL}%? *(?:-+>|→) *{DECIMAL}.*"
+)
+_PHASE_AT_END = re.compile(r"(?i)\W*(?:(?:on|for|in) (?:the )?)?(\w+)(?: (?:set|data|split))?\W*")
+_IDENTIFYING = {
+    "class",
+    "task",
+    "client",
+    "layer",
+    "level",
+    "stage",
+    "agent",
+    "domain",
+    "output",
+    "dataloader",
+    "label",
+}
+_RANK_WORDS = {"rank", "worker", "gpu", "process", "proc", "node", "replica"}
+_BOOKKEEPING = {"fold", "run", "trial", "pid", "v_num", "eta", "remaining", "remain", "left", "version", "line"}
+_REACH = 160  # characters before a number in which its label is looked for
+
+
+def read_sentence(text: str, into: Statement) -> None:
+    if re.search(r"(?i)improve|creased|->|→|\(\* ", text):
+        text = _COMPARISON.sub(" ", text) if len(text) < 1000 else text
+    _Sentence(_PARALLEL_LISTS.sub(_pair_up, text), into).read()
+
+
+def _pair_up(found: re.Match[str]) -> str:
+    """`[loss, acc]: [0.3, 0.9]` -> `loss: 0.3 | acc: 0.9`."""
+    names, marks = found[1].split(","), MARK.findall(found[2])
+    if len(names) != len(marks):
+        return found[0]
+    return "".join(f"| {name.strip()}: {mark} " for name, mark in zip(names, marks, strict=True)) + "|"
+
+
+class _Sentence:
+    def __init__(self, text: str, into: Statement) -> None:
+        self._text = text
+        self._into = into
+        self._start = 0  # of the text that no number has used yet
+        self._unlabelled: list[tuple[str, str | None]] = []  # counters, with their totals
+        self._subject: Gap | None = None  # the `loss` of `loss at step 5: 0.3`
+
+    def read(self) -> None:
+        text, position = self._text, 0
+        while found := MARK.search(text, position):
+            tail = TAIL.match(text, found.end())
+            assert tail
+            before = text[max(self._start, found.start() - _REACH) : found.start()]
+            if self._is_part_of_a_label(before, found[0], tail):
+                position = found.end()
+            else:
+                self._start = position = self._read_number(read_gap(before), found[0], tail)
+        self._read_end(text[self._start :])
+
+    def _is_part_of_a_label(self, before: str, mark: str, tail: re.Match[str]) -> bool:
+        """`top 5 acc`, `accuracy on the 500 test images`, `AP @[ IoU=0.50 ]`."""
+        after = self._text[tail.start() : tail.start() + 3]
+        if before.rfind("@[") > before.rfind("]"):
+            return True
+        if re.search(r"(?i)(?:\btop|@) *$", before) and re.match(rf"\)? *(?:[:=]|[^\W\d]|{DECIMAL})", after):
+            return True
+        said = words(before[-20:])
+        in_prose = bool(said) and said[-1] in ("the", "on", "over", "of", "all") and before.endswith(" ")
+        return in_prose and not (is_decimal(mark) or tail[0]) and bool(re.match(r" [^\W\d]", after))
+
+    def _read_number(self, gap: Gap, mark: str, tail: re.Match[str]) -> int:
+        """Returns where the text that this number uses ends."""
+        into, end = self._into, tail.end()
+        total = tail["total"] if tail["total"] and MARK.match(tail["total"]) else None
+        subject, self._subject = self._subject, None
+        kind = None if tail["unit"] else counter_kind(gap.printed)
+        if kind and (not is_decimal(mark) or (kind == "epoch" and not is_metric(gap.label))):
+            into.count(kind, mark, total)
+            return self._after_counter(gap, end)
+        if not is_decimal(mark) and not tail["unit"] and (used := self._read_whole(gap, mark, total, tail)):
+            self._subject = subject
+            return used
+        if not gap.label and subject and not words(gap.context) and (gap.is_explicit or is_decimal(mark)):
+            gap = subject._replace(joint=":", context="")
+        after = None if gap.label and (gap.is_explicit or is_metric(gap.label)) else label_after(self._text, end)
+        if after and (is_metric(after[0]) or (not gap.label and is_decimal(mark) and into.is_counted)):
+            into.note(f"{gap.context} {gap.printed}")
+            self._add(Gap("", after[0], after[0], ":"), mark, tail)
+            return after[1]
+        if not gap.label and "/" in (tail["unit"] or "") and tail["unit"].strip()[0] != "/":
+            gap = Gap(gap.context, tail["unit"].strip(), tail["unit"].strip(), ":")
+        into.note(gap.context)
+        if self._is_a_value(gap, mark, tail):
+            self._add(gap, mark, tail)
+        else:
+            into.note(gap.printed)
+        return end
+
+    def _after_counter(self, gap: Gap, end: int) -> int:
+        *before, last = gap.printed.split() or [""]
+        phrase = " ".join(word for word in before if word.lower() != "global")
+        subject = read_gap(phrase)
+        if is_metric(subject.label) or is_incidental(subject.label):
+            self._subject = subject
+            self._into.note(f"{gap.context} {subject.context} {phase_in(phrase) or ''}")
+        else:
+            self._into.note(f"{gap.context} {phrase} {phase_in(last) or ''}")
+        return end
+
+    def _read_whole(self, gap: Gap, mark: str, total: str | None, tail: re.Match[str]) -> int:
+        """A whole number that counts or identifies. Returns where it ends, or 0 if it is none."""
+        into, text, end = self._into, self._text, tail.end()
+        last = (words(gap.printed) or ("",))[-1]
+        counted = _COUNTER_AFTER.match(text, end)
+        if (
+            counted
+            and not (gap.label and gap.is_explicit)
+            and (total or text[end] != " " or last in ("", "after", "at"))
+        ):
+            into.count(counter_kind(counted[1]) or ("epoch" if "epoch" in counted[1].lower() else "step"), mark, total)
+            end = counted.end()
+            self._after_counter(gap._replace(printed=f"{gap.printed} _"), end)
+            return end
+        if last in _IDENTIFYING and not total and not is_metric(gap.label):
+            into.part = "" if last == "output" else last + mark
+        elif last in _RANK_WORDS and not into.fields and not is_metric(gap.label):
+            into.rank = slot(mark)
+        elif last in PHASES and not total and re.match(rf" *\[ *{WHOLE}/", text[end : end + 12]):
+            into.count("epoch", mark)
+        elif not self._is_unlabelled_counter(gap, total, end):
+            return 0
+        else:
+            self._unlabelled.append((mark, total))
+        into.note(f"{gap.context} {gap.printed}")
+        return end
+
+    def _is_unlabelled_counter(self, gap: Gap, total: str | None, end: int) -> bool:
+        """`[3/10]`, `[3, 200]`, `[50]` or a leading `50:`, before the first metric."""
+        text = self._text
+        if any(field.is_metric for field in self._into.fields) or is_metric(gap.label):
+            return False
+        if total:
+            return not gap.is_explicit or not gap.label or "[" in gap.joint or bool(phase_in(gap.label))
+        if self._into.fields:
+            return False
+        if "[" in gap.joint and re.match(rf" *(?:\]|, *{WHOLE}(?:/ *{WHOLE})?\])", text[end : end + 14]):
+            return not gap.label or not gap.is_explicit or bool(phase_in(gap.label))
+        if self._unlabelled and gap.context.strip() == "," and text[end : end + 1] == "]":
+            return True
+        at_start = self._start == 0 and not (gap.label or words(gap.context))
+        return at_start and bool(re.match(rf"[:)]?\s+(?:\| *)?[^\W\d]|:\s+{DECIMAL}| \|", text[end : end + 12]))
+
+    def _is_a_value(self, gap: Gap, mark: str, tail: re.Match[str]) -> bool:
+        said = words(gap.label)
+        follows = self._text[tail.end() : tail.end() + 3]
+        if (
+            not said
+            or not _BOOKKEEPING.isdisjoint(said[-2:])
+            or gap.label == "v_num"
+            or (said[-1].isdigit()
+            and len(said) == 1)
+        ):
+            return False
+        if self._text[tail.start() - 2 : tail.start() - 1] == "/":
+            return False  # the end of a path
+        if re.match(r"[A-Za-z_]", follows) and not tail[0] and not is_decimal(mark):
+            return False  # 4bit, 3rd
+        if re.match(rf",{WHOLE}" if not is_decimal(mark) else r"(?!)", follows) or (
+            re.search(r"[\[(]", gap.joint) and re.match(rf",? *{ANY}", follows)
+        ):
+            return False  # a decimal comma, or the start of a list
+        if tail["total"] and not is_decimal(mark) and not is_metric(gap.label):
+            return False
+        if gap.is_explicit:
+            return True
+        if is_metric(gap.label) or is_rate(gap.label):
+            return is_decimal(mark) or words(gap.printed)[-1] not in STOP_WORDS
+        is_short = len(gap.printed.split()) <= 3 and words(gap.printed)[-1] not in STOP_WORDS and "|" not in gap.joint
+        return is_short and bool(is_decimal(mark) or tail["unit"] or self._into.fields or "_" in gap.label)
+
+    def _add(self, gap: Gap, mark: str, tail: re.Match[str]) -> None:
+        into, unit = self._into, (tail["unit"] or "").strip() or None
+        hint = (words(gap.context) or ("",))[-1]
+        if tail["total"] and self._add_slashed(gap, [mark, *MARK.findall(tail["total"] + tail["third"])], unit):
+            return
+        is_fraction = bool(tail["total"] and MARK.match(tail["total"])) and not is_decimal(mark) and not tail["third"]
+        if tail["percent"] and (is_fraction or not (is_decimal(mark) or unit)):
+            into.add(gap.printed, gap.label, tail["aside"], "%", hint)
+            return
+        if is_fraction and (percent := re.match(rf" ?[=,]? ?\[?({ANY}) ?%", self._text[tail.end() : tail.end() + 8])):
+            into.add(gap.printed, gap.label, percent[1], "%", hint)
+            return
+        field = into.add(gap.printed, gap.label, mark, unit, hint)
+        field.over = tail["total"] if is_fraction else None
+        field.more = tuple(_DURATION_PART.findall(tail["more"] or ""))
+        if (
+            tail["aside"]
+            and is_decimal(tail["aside"])
+            and is_metric(gap.label)
+            and tail[0].endswith(f"{tail['aside']}{tail['percent'] or ''})")
+            and bool(tail["percent"]) == (unit == "%")
+        ):
+            into.add(f"{gap.printed}_avg", f"{gap.label}_avg", tail["aside"], unit)
+
+    def _add_slashed(self, gap: Gap, marks: list[str], unit: str | None) -> bool:
+        """`train/val loss: 0.3/0.4` and `P/R/F1: 0.5/0.6/0.55`."""
+        slashed = re.search(r"[\w@-]+(?: ?/ ?[\w@-]+)+", gap.label)
+        names = slashed[0].split("/") if slashed else []
+        if not slashed or len(names) != len(marks):
+            return False
+        for name, mark in zip(names, marks, strict=True):
+            label = gap.label.replace(slashed[0], name.strip())
+            self._into.add(label, label, mark, unit)
+        return True
+
+    def _read_end(self, rest: str) -> None:
+        into = self._into
+        if len(self._unlabelled) > 1 and into.epoch is None:
+            into.count("epoch", self._unlabelled.pop(0)[0])
+        if self._unlabelled:
+            into.count("position", *self._unlabelled[0])
+        if not into.fields:
+            into.note(rest)
+        elif (ending := _PHASE_AT_END.fullmatch(rest[:40])) and not any(field.phase for field in into.fields):
+            for field in into.fields:
+                field.phase = None if is_incidental(field.label) else PHASES.get(ending[1].lower())

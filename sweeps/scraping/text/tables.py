@@ -1,0 +1,129 @@
+"""Tables: a header that names the columns, then rows of numbers."""
+
+import re
+from dataclasses import dataclass
+
+from sweeps.scraping.text.mappings import read_pairs
+from sweeps.scraping.text.skeleton import ANY, DECIMAL, MARK, OPAQUE, STAMP, WHOLE, is_decimal
+from sweeps.scraping.text.statement import Statement
+from sweeps.scraping.vocabulary import PHASES, STOP_WORDS, counter_kind, is_metric, phase_in, words
+
+_BORDERS = "|│┃║"
+_BORDER = re.compile(f"[{_BORDERS}]")
+RULE = re.compile(r"[\s|+:=_*~#\u2500-\u257f-]{3,}")
+_WIDE_GAP = re.compile(r"\s*\t\s*|\s{2,}")
+_VALUE = re.compile(
+    rf"(?:{ANY}(?: ?/ ?{ANY})? ?(?:%|[A-Za-z]{{1,3}})?(?: ?(?:±|\+-|\+/-) ?{ANY}| ?\({ANY}%?\))?|{STAMP}+|{OPAQUE})[ *:]*"
+    r"|-*|N/A|n/a|None|No log|True|False|[*+]"
+)
+_HEADER_CELL = re.compile(rf"[^{STAMP}{OPAQUE}=]*")
+
+Cells = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Header:
+    readings: tuple[Cells, ...]  # the ways to split it, the likeliest first
+    line: str
+
+
+def _splits(text: str) -> list[Cells]:
+    text = text.strip().removesuffix(":")
+    if _BORDER.search(text):
+        inner = text[text[0] in _BORDERS : len(text) - (text[-1] in _BORDERS)]
+        return [tuple(cell.strip() for cell in _BORDER.split(inner))]
+    if "," in text and ":" not in text:
+        return [tuple(cell.strip() for cell in text.split(","))]
+    return list(dict.fromkeys([tuple(_WIDE_GAP.split(text)), tuple(text.split())]))
+
+
+def _join_phases(cells: Cells) -> Cells:
+    """`Epoch Training Loss Validation Loss` has three columns."""
+    joined: list[str] = []
+    for cell in cells:
+        if joined and joined[-1].lower() in PHASES and cell.lower() not in PHASES:
+            joined[-1] += f" {cell}"
+        else:
+            joined.append(cell)
+    return tuple(joined)
+
+
+def as_header(text: str) -> tuple[Cells, ...]:
+    """The ways to read this line as a header, if any."""
+    if len(text) > 1000 or re.search(rf"\w ?: |(?<![@\w]){DECIMAL}|^\W*{WHOLE}", text):
+        return ()
+    splits = _splits(text)
+    if len(splits[0]) == 1 and not STOP_WORDS.isdisjoint(words(text)):
+        return ()
+    splits.append(_join_phases(splits[-1]))
+    return tuple(
+        cells
+        for cells in dict.fromkeys(splits)
+        if len(cells) > 1
+        and all(_HEADER_CELL.fullmatch(cell) and not MARK.fullmatch(cell) and len(cell) < 40 for cell in cells)
+        and (
+            any(is_metric(cell) or counter_kind(cell) for cell in cells)
+            or sum(cell.lower() in PHASES for cell in cells) > 1
+        )
+    )
+
+
+def as_row(text: str) -> Cells:
+    """The cells of a line that is all values, but for a title or a phase."""
+    for cells in _splits(text):
+        wordy = [cell for cell in cells if not _VALUE.fullmatch(cell)]
+        numbers = sum(bool(MARK.match(cell)) for cell in cells)
+        if len(cells) < 2 or not numbers or any(re.search(rf"[:=]|(?<!\w ){ANY}|{DECIMAL}", cell) for cell in wordy):
+            continue
+        if len(wordy) <= 1 or (
+            len(wordy) <= 3 and (_BORDER.search(text) or wordy == list(cells[: len(wordy)])) and numbers >= 2
+        ):
+            return cells
+    return ()
+
+
+def is_boxed_pair(text: str, cells: Cells) -> bool:
+    """`| loss | 0.3 |`"""
+    return len(cells) == 2 and text.lstrip()[:1] in _BORDERS and not MARK.match(cells[0])
+
+
+def boxed_section(text: str) -> str | None:
+    """The `rollout` of `| rollout/ |   |`."""
+    found = re.fullmatch(rf"\s*[{_BORDERS}] *([\w/]+)/ *[{_BORDERS}] *[{_BORDERS}]\s*", text)
+    return found[1] if found else None
+
+
+def columns_for(header: Header, cells: Cells, line: str | None) -> Cells | None:
+    """The column of each cell. Given the `line`, a row with blank cells is matched by where its cells stand."""
+    titled = not MARK.match(cells[0])
+    for columns in header.readings:
+        if len(columns) == len(cells):
+            return columns
+        if titled and len(columns) == len(cells) - 1:
+            return ("", *columns)
+    if line is None or len(cells) >= len(header.readings[0]):
+        return None
+    names, spans = ([*re.finditer(r"\S+(?: \S+)*", text.expandtabs())] for text in (header.line, line))
+    above = [[name[0] for name in names if name.start() < span.end() and span.start() < name.end()] for span in spans]
+    if len(above) != len(cells) or any(len(over) != 1 for over in above[titled:]):
+        return None
+    return tuple(over[0] if over else "" for over in above)
+
+
+def read_row(columns: Cells, cells: Cells) -> Statement:
+    row = Statement()
+    titles = [cell for cell in cells if not _VALUE.fullmatch(cell)]
+    title = " ".join(titles)
+    pairs = [(column, cell.rstrip(" *:")) for column, cell in zip(columns, cells, strict=True) if cell not in titles]
+    if not title and not counter_kind(columns[0]) and MARK.fullmatch(cells[0]) and not is_decimal(cells[0]):
+        if set(words(columns[0])) & {"class", "label", "category", "id"}:
+            row.part = "class" + pairs.pop(0)[1]
+    if is_metric(title) and not any(map(is_metric, columns)):
+        pairs = [(f"{column} {title}" if phase_in(column) else f"{title} {column}", cell) for column, cell in pairs]
+    elif is_metric(title) and len(cells) == 2:
+        pairs = [(title, cell) for _, cell in pairs]
+    elif title:
+        row.phase = phase_in(title)
+        row.part = "_".join(word for word in re.split(r"\s+", title.lower()) if word not in (*PHASES, "all"))
+    read_pairs(pairs, row)
+    return row

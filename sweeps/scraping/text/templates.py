@@ -1,0 +1,131 @@
+"""Everything that can be known of a line without its values, worked out once for all lines like it."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sweeps.scraping.lines import NESTED, REDRAWN
+from sweeps.scraping.text import skeleton, tables
+from sweeps.scraping.text.bars import TQDM, Bar, find_bar
+from sweeps.scraping.text.headings import Heading, as_heading
+from sweeps.scraping.text.mappings import MAPPING_START, read_mapping
+from sweeps.scraping.text.prefixes import find_prefix
+from sweeps.scraping.text.sentences import read_sentence
+from sweeps.scraping.text.settings import ANNOUNCEMENT
+from sweeps.scraping.text.skeleton import ANY, MARK, STAMP
+from sweeps.scraping.text.statement import Statement
+from sweeps.scraping.vocabulary import BEST_WORDS, is_rate, is_setting
+
+_NOISE = re.compile(
+    r"\w(?:Warning|Error|Exception): |^\s*File \"|^\s*\(\w+\): |^wandb: +\S+ [▁-█]+$"
+    r"|^\s*(?:print|logger\.\w+|logging\.\w+)\(|^\s*(?:def|return|assert|raise|import) "
+)
+_CALL = re.compile(r"\b([A-Z]\w*|\w*(?:config|args))\(\s*(?:\w+=|$)")
+_RECORD_WORDS = BEST_WORDS | {"improved", "improvement"}
+_NAMES_A_SETTING = re.compile(r"[^\W\d][\w.]*(?=['\"]? *[:=])")
+
+
+@dataclass(eq=False)
+class Template:
+    says: Statement
+    body: str = ""  # the skeleton, without the logger's prefix
+    constants: list[str] = field(default_factory=list)
+    ending: str = ""
+    pieces: list[str] = field(default_factory=list)  # several lines that were glued into one
+    bar: Bar | None = None
+    heading: Heading | None = None
+    header: tuple[tables.Cells, ...] = ()
+    row: tables.Cells = ()
+    is_boxed: bool = False
+    is_blank: bool = False  # or a ruled line
+    is_settings: bool = False  # whatever numbers it holds, they are not measurements
+    names_a_setting: bool = False
+    is_plain: bool = False  # a finished line with a counter or a metric, and nothing else to it
+    is_record: bool = False  # it announces a best-so-far
+    sign: str | None = None  # of the run's health
+    rows: dict[tables.Cells, "Template"] = field(default_factory=dict)  # this row, under each header
+    shape: Any = None  # the tracker's note on it
+
+    def under(self, columns: tables.Cells) -> "Template":
+        if columns not in self.rows:
+            says = tables.read_row(columns, self.row)
+            says.rank = self.says.rank
+            self.rows[columns] = replace(self, says=says, row=(), rows={}, shape=None, is_settings=False, heading=None)
+        return self.rows[columns]
+
+
+def analyse(key: tuple[str | None, ...]) -> Template:
+    bones = skeleton.build(key)
+    ending = bones[-1] if bones.endswith((REDRAWN, NESTED)) else ""
+    bones = bones.removesuffix(ending)
+    stamped = skeleton.mask_stamps(bones)
+    if pieces := _unglue(bones, stamped):
+        return Template(Statement(), pieces=[*pieces[:-1], pieces[-1] + ending])
+    prefix = find_prefix(stamped)
+    simplifier = skeleton.Simplifier(len(key) // 2)
+    text = simplifier.simplify(stamped[prefix.end :])
+    says = Statement(phase=prefix.phase)
+    template = Template(says, bones[prefix.end :], simplifier.constants, ending)
+    if prefix.rank:
+        says.rank = skeleton.slot(prefix.rank if MARK.match(prefix.rank) else simplifier.constant(prefix.rank, False))
+    if not text.strip() or tables.RULE.fullmatch(text):
+        template.is_blank = True
+    elif not _NOISE.search(text):
+        _read(template, text)
+    return template
+
+
+def _unglue(bones: str, stamped: str) -> list[str]:
+    """Text printed straight after a bar, or log records whose line breaks were lost."""
+    if STAMP not in stamped:
+        return []
+    cuts = [found.end() for found in TQDM.finditer(stamped) if stamped[found.end() :].strip()]
+    if cuts:
+        return [bones[start:end] + REDRAWN for start, end in zip([0, *cuts], cuts, strict=False)] + [bones[cuts[-1] :]]
+    opening = re.match(rf"[^{STAMP}]{{0,20}}{STAMP}{{9,}}[^{STAMP}]", stamped)
+    cuts = [found.start() for found in re.finditer(re.escape(opening[0]), stamped)] if opening else []
+    return [bones[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True)] if len(cuts) > 2 else []
+
+
+def _read(template: Template, text: str) -> None:
+    says = template.says
+    bar = template.bar = find_bar(text)
+    table_text = bar.title.rstrip(" :|") if bar else text
+    text = bar.text if bar else text
+    if mapping := MAPPING_START.search(text):
+        read_mapping(text, mapping.start(), says)
+    else:
+        read_sentence(text, says)
+        template.row = tables.as_row(table_text)
+        template.header = () if template.row else tables.as_header(table_text)
+        template.is_boxed = tables.is_boxed_pair(text, template.row) or tables.boxed_section(text) is not None
+    template.is_record = not _RECORD_WORDS.isdisjoint(says.head) or (
+        bool(says.fields) and says.fields[0].is_record and says.fields[0].is_metric
+    )
+    template.is_settings = not bar and _is_settings(says, text)
+    template.names_a_setting = template.is_settings or any(map(is_setting, _NAMES_A_SETTING.findall(text)))
+    if template.is_settings:
+        template.says = says = Statement()
+    if not says.fields and len(says.head) > 5 and not re.match(r"(?i)\W*(?:epoch|step|iter)", text):
+        says.epoch = says.step = None  # a number in a sentence, not a heading
+    if not any(one.is_metric for one in says.fields):
+        template.heading = as_heading(bar.title if bar else text, bool(bar)) if not says.fields or bar else None
+    is_certain = says.is_counted and (len(says.fields) > 1 or any(one.is_metric for one in says.fields))
+    template.is_plain = not (bar or template.ending or template.row or template.header or "{" in text[-3:]) and (
+        is_certain or (any(one.is_measured for one in says.fields) and not template.names_a_setting)
+    )
+
+
+def _is_settings(says: Statement, text: str) -> bool:
+    measured = sum(one.is_measured for one in says.fields)
+    call = _CALL.search(text)
+    opening = text[: call.end() if call else text.find("{") + 1]
+    if opening and ANNOUNCEMENT.search(opening) and not MARK.search(opening):
+        return True
+    if call and not measured and not re.search(ANY, opening):
+        return True
+    if measured or says.total is not None:
+        return False
+    settings = sum(is_setting(key) and not is_rate(key) for key in _NAMES_A_SETTING.findall(text))
+    leads_with_counter = says.is_counted and not says.keyed and re.match(r"(?i)\W*(?:epoch|step|iter)", text)
+    return settings >= 2 and settings * 3 >= len(says.fields) and not leads_with_counter

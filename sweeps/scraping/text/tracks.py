@@ -1,0 +1,183 @@
+"""Which lines continue which series. A shape is a kind of line; a track is its lines in one phase or pass."""
+
+from collections import deque
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sweeps.scraping.catalog import Entry
+from sweeps.scraping.findings import Findings
+from sweeps.scraping.health import Loss
+from sweeps.scraping.text.skeleton import MARK, restore, slot
+from sweeps.scraping.text.statement import Field
+from sweeps.scraping.text.templates import Template
+from sweeps.scraping.text.values import scale
+from sweeps.scraping.vocabulary import CLOSING_WORDS, HELD_OUT, PHASES, is_incidental, is_rate, is_setting
+
+Moment = tuple[float, float]  # epoch and step, with -1 for none
+
+
+class Signature(NamedTuple):
+    head: tuple[str, ...]
+    labels: frozenset[Hashable]
+    counters: tuple[bool, str | None]
+    part: str  # batch, bar, best or nothing
+    keyed: bool
+
+
+def _unmarked(text: str) -> str:
+    return MARK.sub("#", text)
+
+
+def signature_of(template: Template, under_epoch_heading: bool) -> Signature:
+    says = template.says
+    labels = frozenset((one.phase, _unmarked(one.label), one.copy) for one in says.fields if not one.is_record)
+    counters = (says.epoch is not None, says.step_kind)
+    return Signature(tuple(says.head), labels, counters, _part(template, under_epoch_heading), says.keyed)
+
+
+def _part(template: Template, under_epoch_heading: bool) -> str:
+    """Decided by the line alone, since a trial with few batches may print no line of the other kind."""
+    says = template.says
+    phases = {one.phase for one in says.fields if not is_incidental(one.label)}
+    if template.is_record:
+        return "best"
+    if template.bar:
+        return "" if template.bar.is_summary else "bar"
+    if says.step is None or says.step_kind == "global" or (len(phases) > 1 and not phases.isdisjoint(HELD_OUT)):
+        return ""
+    in_epoch = says.epoch is not None or under_epoch_heading
+    if not phases.isdisjoint(HELD_OUT):
+        return (
+            "batch"
+            if says.step_kind == "batch"
+            or (says.total is not None and (in_epoch or (says.phase and says.step_kind == "position")))
+            else ""
+        )
+    return "batch" if in_epoch and CLOSING_WORDS.isdisjoint(says.head) else ""
+
+
+class Plan(NamedTuple):
+    """How one template's numbers become observations."""
+
+    plain: list[tuple[str, int]]  # series and slot
+    computed: list[tuple[Entry, Field]]
+    losses: list[tuple[Loss, int]]
+    is_metric: bool
+
+
+@dataclass(eq=False)
+class Track:
+    signature: Signature
+    variant: Hashable = None
+    phase: str | None = None  # from a heading
+    hints: tuple[str, ...] = ()  # words for its name, should the plain one be taken
+    spare_phase: str | None = None  # likewise
+    title: str = ""
+    moment: Moment = (-1, -1)
+    recent: deque[tuple[Moment, Template, list[str]]] = field(default_factory=lambda: deque(maxlen=8))
+    is_varied: bool = False  # it has had different values at this moment
+    lines: int = 0
+    epoch_offset: int = 0  # 1 if its epoch is printed after it
+    rank: str | None = None
+    waiting: dict[str, tuple[Template, list[str], str, float | None, float | None]] = field(default_factory=dict)
+    plans: dict[Template, Plan] = field(default_factory=dict)
+    entries: dict[Hashable, Entry | None] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Shape:
+    signature: Signature
+    home: Track
+    home_phase: str | None  # the heading that it first came under
+    variants: dict[Hashable, Track] = field(default_factory=dict)
+    # Passes through the data within one epoch:
+    epoch: float | None = None
+    first: float = -1
+    position: float = -1
+    total: float | None = None
+    pass_number: int = 0
+    totals: list[float] = field(default_factory=list)
+
+
+class Namer:
+    """Gives each field of each track its series: one that it continues, or a new one."""
+
+    def __init__(self, findings: Findings, source: str) -> None:
+        self._findings = findings
+        self._source = source
+        self._owners: dict[Hashable, list[tuple[Track, Entry]]] = {}
+
+    def plan(self, track: Track, template: Template, numbers: list[str], line: str, moment: Moment) -> Plan:
+        says = template.says
+        plan = Plan([], [], [], any(one.is_metric for one in says.fields))
+        for one in says.fields:
+            if (
+                is_setting(one.label)
+                and not (says.is_counted or says.keyed or one.is_metric or is_rate(one.label))
+                and not one.unit
+            ):
+                continue
+            key = (one.phase, restore(one.label, numbers), restore(one.part, numbers), one.copy)
+            if key not in track.entries:
+                track.entries[key] = self._entry(track, one, numbers, line, moment)
+            if (entry := track.entries[key]) is None:
+                continue
+            if one.over or one.more or scale(one.unit, entry.unit) != 1:
+                plan.computed.append((entry, one))
+                continue
+            plan.plain.append((entry.name, slot(one.mark)))
+            per_step = says.step is not None or track.signature.part == "batch"
+            if loss := self._findings.health.loss(entry, per_step):
+                plan.losses.append((loss, slot(one.mark)))
+        return plan
+
+    def _entry(self, track: Track, one: Field, numbers: list[str], line: str, moment: Moment) -> Entry | None:
+        label, printed = restore(one.label, numbers), restore(one.printed, numbers)
+        phase = one.phase or (None if is_rate(label) else track.phase)
+        kind = track.signature.part
+        if (kind == "bar" and phase in HELD_OUT and len({key[0] for key in track.signature.labels}) > 1) or (
+            kind == "best" and one.is_record
+        ):
+            kind = ""
+        part = "-".join(filter(None, (restore(one.part, numbers), kind)))
+        owners = self._owners.setdefault((phase, label, part, one.copy), [])
+        for owner, entry in owners[-20:]:
+            if _continues(track, owner, moment):
+                entry.labels += [printed] * (printed not in entry.labels)
+                return entry
+        phase = phase or (track.spare_phase if owners and not is_incidental(label) else None)
+        hints = [one.hint] if one.copy else _differences(track, owners[0][0]) if owners else []
+        origin = (self._source, track.signature, track.variant, phase, label, part, one.copy)
+        new = Entry("", phase, label, self._source, line.strip()[:500], one.unit, [printed])
+        if added := self._findings.catalog.add(origin, new, part, hints):
+            owners.append((track, added))
+        return added
+
+
+def _continues(track: Track, owner: Track, moment: Moment) -> bool:
+    """Whether a new kind of line is an old one that gained or lost a field or a word."""
+    new, old = track.signature, owner.signature
+    if (
+        track.variant != owner.variant
+        or new.counters != old.counters
+        or track.spare_phase not in (None, owner.spare_phase)
+    ):
+        return False
+    has_advanced = moment > owner.moment
+    is_nested = new.labels <= old.labels or old.labels <= new.labels
+    if new.head != old.head:
+        optional = set(new.head) <= set(old.head) or set(old.head) <= set(new.head)
+        return optional and new.labels == old.labels and has_advanced and any(new.counters)
+    if new.keyed and old.keyed:
+        overlaps = 2 * len(new.labels & old.labels) >= len(new.labels | old.labels)
+        return (is_nested or overlaps) and (has_advanced or not any(new.counters))
+    return is_nested and has_advanced
+
+
+def _differences(track: Track, owner: Track) -> list[str]:
+    """Words for what sets this track apart from the one that has the plain name."""
+    new, old = track.signature, owner.signature
+    said = [word for word in new.head if word not in old.head and not word.isdigit() and word not in PHASES]
+    counters = [("step" if new.counters[1] else "epoch")] if any(new.counters) and new.counters != old.counters else []
+    return [*track.hints, "_".join(said[:2]), "_".join(said), *counters]
