@@ -17,6 +17,7 @@ class Node:
     style: str | None = None  # its quotes or block sign
     flow: bool = False
     anchor: str | None = None
+    alias: bool = False  # to be written as an alias of the anchor that `value` names
     keys: dict[Key, "Node"] = field(default_factory=dict)  # a YAML mapping's keys as they were spelt
     merged: tuple["Node", ...] = ()  # the mappings that `<<` brought in
 

@@ -48,7 +48,9 @@ def dump_tree(tree: Node, kind: Format) -> str:
 
 def _events(node: Node, in_flow: bool = False) -> Iterator[yaml.Event]:
     flow = in_flow or (node.flow and _fits_in_brackets(node))
-    if node.is_mapping:
+    if node.alias:
+        yield yaml.AliasEvent(node.value)
+    elif node.is_mapping:
         yield yaml.MappingStartEvent(None, node.tag, not node.tag, flow_style=flow)
         for key, child in node.value.items():
             yield from _events(node.keys.get(key) or Node(key), flow)

@@ -1,0 +1,1 @@
+"""From variants to a search space."""

@@ -1,0 +1,257 @@
+"""The search space that a project's variants suggest, with the reason for each choice."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from sweeps.errors import SpecError, did_you_mean
+from sweeps.spec.space import Choice, Computed, Range
+from sweeps.spec.sweep import LrRule, Role
+from sweeps.variants.collection import Variants
+from sweeps.variants.deriving import kinds, learning_rate
+from sweeps.variants.deriving.aside import set_aside
+from sweeps.variants.deriving.domains import distinct, domain
+from sweeps.variants.deriving.learning_rate import Point
+from sweeps.variants.deriving.switches import ties
+from sweeps.variants.loading import load_variants
+from sweeps.variants.roles import is_number, recognise_roles
+
+ROLES: tuple[Role, ...] = get_args(Role)
+OFFERED = "a hyperparameter: name it in `derive` to search it"
+
+
+@dataclass
+class Derivation:
+    variants: list[str]
+    base: str | None
+    usable: list[str]  # the variants that are not set aside
+    varying: dict[str, list[Any]]  # distinct values over all variants
+    roles: dict[Role, str]
+    space: dict[str, Choice | Range | Computed] = field(default_factory=dict)
+    constraints: tuple[str, ...] = ()
+    lr_rule: LrRule | None = None
+    lr_slide: float = 0
+    reasons: dict[str, str] = field(default_factory=dict)  # for each key of the space
+    ignored: dict[str, str] = field(default_factory=dict)  # keys, variants and files
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def offered(self) -> list[str]:
+        return [key for key, reason in self.ignored.items() if reason == OFFERED]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "variants": self.variants,
+            "base": self.base,
+            "varying": self.varying,
+            "space": {key: _as_in_sweep_file(parameter) for key, parameter in self.space.items()},
+            "constraints": list(self.constraints),
+            "ignored": self.ignored,
+            "offered": self.offered,
+            "roles": self.roles,
+            "lr_rule": self.lr_rule.model_dump() if self.lr_rule else None,
+            "reasons": self.reasons,
+            "notes": self.notes,
+        }
+
+
+def derive_paths(*paths: str | Path, base: str | None = None) -> Derivation:
+    """The space derived from config files, folders or globs."""
+    return derive(load_variants([str(path) for path in paths], Path.cwd()), base)
+
+
+def derive(
+    variants: Variants,
+    base: str | None = None,
+    keys: Sequence[str] | None = None,
+    roles: Mapping[Any, str] | None = None,
+    lr_rule: str | float = "auto",
+    batch_sizes: Sequence[float] | None = None,
+) -> Derivation:
+    """`keys` are keys or roles. `batch_sizes` are those that the sweep sets itself, in place of the derived ones."""
+    deriver = _Deriver(variants, base, roles or {})
+    searched = deriver.default_keys() if keys is None else [deriver.named_key(name) for name in keys]
+    deriver.add_keys(searched)
+    deriver.add_learning_rate(searched, lr_rule, batch_sizes)
+    deriver.tie_switches()
+    deriver.explain_the_rest()
+    return deriver.result
+
+
+class _Deriver:
+    def __init__(self, variants: Variants, base: str | None, roles: Mapping[Any, str]) -> None:
+        base = variants.default_base if base is None else variants.find(base)
+        every = {name: variants.settings(name) for name in variants.names}
+        aside = set_aside(every)
+        self._usable = {name: values for name, values in every.items() if name not in aside}
+        self._base = variants.settings(base) if base else {}
+        self._everywhere = _by_key(list(every.values()))
+        self._samples = self._everywhere | _by_key([self._base]) | _by_key(list(self._usable.values()))
+        varying = {key: known for key, values in self._everywhere.items() if len(known := distinct(values)) > 1}
+        self.result = Derivation(
+            variants.names,
+            base,
+            list(self._usable),
+            varying,
+            self._roles(roles),
+            ignored=variants.skipped | aside,
+            notes=variants.notes,
+        )
+
+    def default_keys(self) -> list[str]:
+        """The learning rate and the other roles that vary; all of them where the variants vary none."""
+        roles = self.result.roles
+        varied = [key for key in roles.values() if len(distinct(self._values(key))) > 1]
+        if varied:
+            return [key for role, key in roles.items() if key in varied or role == "lr"]
+        return [key for role, key in roles.items() if role == "lr" or self._can_search(key, role)]
+
+    def named_key(self, name: str) -> str:
+        if name in self.result.roles:
+            return self.result.roles[cast(Role, name)]
+        if name not in self._samples:
+            if name in ROLES:
+                raise SpecError(f"derive: no key of the variants looks like {name}. Name it: `roles: {{{name}: KEY}}`.")
+            raise SpecError(f"derive: no variant has the key {name!r}.{self._suggest(name)}")
+        reason = kinds.never_searched(name, self._samples[name])
+        if reason and name not in self.result.roles.values():
+            raise SpecError(
+                f"derive: {name} is never searched ({reason}). To vary it anyway, list its values under `space`."
+            )
+        return name
+
+    def add_keys(self, searched: Sequence[str]) -> None:
+        role_of = {key: role for role, key in self.result.roles.items()}
+        for key in searched:
+            if role_of.get(key) != "lr":
+                self._add(key, *domain(key, role_of.get(key), self._values(key), self._base or self._typical()))
+
+    def add_learning_rate(self, searched: Sequence[str], rule: str | float, sizes: Sequence[float] | None) -> None:
+        result, stated = self.result, learning_rate.stated_exponent(rule)
+        key, size_key = result.roles.get("lr", ""), result.roles.get("batch_size", "")
+        points = [point for values in self._usable.values() if (point := _point(values, key, size_key))]
+        own = _point(self._base, key, size_key)
+        fitted = learning_rate.fit_rule(points, own)
+        anchor = Point(fitted.base_batch_size, fitted.base_lr) if fitted else own or _middle(points)
+        result.lr_rule = fitted if stated is None else None
+        if stated and anchor:
+            anchor = own or anchor
+            result.lr_rule = LrRule(exponent=stated, base_lr=anchor.lr, base_batch_size=anchor.batch_size)
+        if key not in searched:
+            return
+        rates = [value for value in self._values(key) if is_number(value) and value > 0]
+        if not rates:
+            raise SpecError(f"derive: {key} is never a positive number. Give its range under `space`.")
+        anchor = anchor or Point(1, statistics.median_low(rates))
+        sizes = self._batch_sizes(size_key, sizes) or [(own or anchor).batch_size]
+        slide = result.lr_rule.exponent if result.lr_rule else 0
+        result.lr_slide = slide if len(set(sizes)) > 1 else 0
+        paired = {point.lr for point in points}
+        points += [own] if own else []
+        points += [Point((own or anchor).batch_size, lr) for lr in rates if lr not in paired]
+        if size_key not in searched:  # then every variant's rate runs at the base's batch size
+            points += [Point((own or anchor).batch_size, lr) for lr in rates]
+        reason = (
+            f"the variants' {min(rates):g} to {max(rates):g}" if len(set(rates)) > 1 else f"its one value, {rates[0]:g}"
+        )
+        if len(set(sizes)) > 1:
+            reason += ", and both square-root and linear scaling at each batch size"
+        self._add(
+            key, learning_rate.envelope(points, anchor, sizes, slide), f"holds {reason}, with room on either side"
+        )
+        result.space = {name: result.space[name] for name in searched}
+
+    def tie_switches(self) -> None:
+        result = self.result
+        candidates = [key for key in self._samples if not self._why_not(key)]
+        for key, tie in ties(self._usable, list(result.space), candidates).items():
+            reason = f"only ever switched together with {tie.leader}"
+            if key in result.space:
+                result.constraints += (f"{key} {'!=' if tie.inverse else '=='} {tie.leader}",)
+                result.reasons[key] += f"; {reason}"
+            else:
+                self._add(key, Computed(expr=tie.expression), reason)
+
+    def explain_the_rest(self) -> None:
+        result = self.result
+        for key in dict.fromkeys([*result.roles.values(), *result.varying]):
+            if key in result.space:
+                continue
+            if key in result.roles.values() and key not in result.varying:
+                result.ignored[key] = "the same in every variant: name it in `derive` to search around it"
+            elif reason := self._why_not(key):
+                result.ignored[key] = reason
+            elif len(distinct(self._samples[key])) < 2:
+                result.ignored[key] = "varies only in variants that are set aside"
+            else:
+                result.ignored[key] = OFFERED
+
+    def _roles(self, stated: Mapping[Any, str]) -> dict[Role, str]:
+        for role in stated:
+            if role not in ROLES:
+                raise SpecError(f"roles: {role!r} is not one of {', '.join(ROLES)}.{did_you_mean(role, ROLES)}")
+        free = {key: values for key, values in self._samples.items() if key not in stated.values()}
+        found = recognise_roles(free) | dict(stated)
+        return {role: found[role] for role in ROLES if role in found}
+
+    def _values(self, key: str) -> list[Any]:
+        """The usable variants' values, the base's too."""
+        if key not in self._samples:
+            raise SpecError(f"roles: no variant has the key {key!r}.{self._suggest(key)}")
+        values = self._samples[key] + ([self._base[key]] if key in self._base else [])
+        if all(value is True for value in values) and any(key not in other for other in self._usable.values()):
+            return [False, *values]  # a switch that the other variants leave out
+        return [
+            value for value in values if not (isinstance(value, str) and ("${" in value or value == "???"))
+        ] or values
+
+    def _batch_sizes(self, key: str, stated: Sequence[float] | None) -> list[float]:
+        derived = self.result.space.get(key)
+        sizes = stated or (derived.choices if isinstance(derived, Choice) else ())
+        return [size for size in sizes if is_number(size) and size > 0]
+
+    def _can_search(self, key: str, role: Role) -> bool:
+        try:
+            domain(key, role, self._values(key), self._base)
+        except SpecError:
+            return False
+        return True
+
+    def _typical(self) -> Mapping[str, Any]:
+        return next(iter(self._usable.values()))
+
+    def _why_not(self, key: str) -> str | None:
+        return kinds.never_searched(key, self._samples[key]) or kinds.not_a_training_choice(key)
+
+    def _add(self, key: str, parameter: Choice | Range | Computed, reason: str) -> None:
+        missing = bool(self._base) and key not in self._base
+        self.result.space[key] = parameter.model_copy(update={"new": True}) if missing else parameter
+        self.result.reasons[key] = reason
+
+    def _suggest(self, name: str) -> str:
+        endings = [key for key in self._samples if key.lower().endswith(f".{name.lower()}")]
+        return f" Did you mean {endings[0]!r}?" if endings else did_you_mean(name, [*self._samples, *ROLES])
+
+
+def _by_key(settings: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    samples: dict[str, list[Any]] = {}
+    for values in settings:
+        for key, value in values.items():
+            samples.setdefault(key, []).append(value)
+    return samples
+
+
+def _point(values: Mapping[str, Any], lr_key: str, size_key: str) -> Point | None:
+    pair = [values.get(size_key, 0), values.get(lr_key, 0)]
+    return Point(*pair) if all(is_number(value) and value > 0 for value in pair) else None
+
+
+def _middle(points: Sequence[Point]) -> Point | None:
+    return sorted(points)[(len(points) - 1) // 2] if points else None
+
+
+def _as_in_sweep_file(parameter: Choice | Range | Computed) -> Any:
+    written = parameter.model_dump(mode="json", exclude_defaults=True, exclude={"kind"})
+    return written["choices"] if list(written) == ["choices"] else written
