@@ -6,7 +6,7 @@ import graphlib
 import itertools
 import math
 import random
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from statistics import NormalDist
@@ -247,9 +247,13 @@ class Space(Frozen):
         """Every active parameter: searched, computed and fixed."""
         return self._resolve(params, strict=True)
 
+    def defined(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """As `values`, but leaving out a parameter whose arithmetic has no answer."""
+        return self._resolve(params, strict=False)
+
     def active(self, drawn: Mapping[str, Any]) -> dict[str, Any]:
         """The drawn values without those whose `when` is false."""
-        values = self._resolve(drawn, strict=False)
+        values = self.defined(drawn)
         return {key: values[key] for key in self.searched if key in values}
 
     def allows(self, params: Mapping[str, Any]) -> bool:
@@ -270,10 +274,11 @@ class Space(Frozen):
             if self.allows(cell):
                 yield {key: cell[key] for key in searched if key in cell}
 
-    def probes(self, held: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-        """Draws that exercise the conditions and constraints, allowed or not, with `held` as given."""
+    def probes(self, held: Mapping[str, Any], also: Iterable[str] = ()) -> Iterator[dict[str, Any]]:
+        """Draws that vary what expressions read and the keys in `also`, allowed or not, with `held` as given."""
         read = {name for parameter in self.parameters.values() for name in reads(parameter)}
         read.update(name for constraint in self.constraints for name in names_in(constraint))
+        read.update(also)
         searched = self.searched
         start = {key: parameter.from_unit(0.5) for key, parameter in searched.items()} | dict(held)
         free = {key: parameter for key, parameter in searched.items() if key in read and key not in held}

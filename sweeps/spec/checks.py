@@ -1,0 +1,165 @@
+"""The faults that show only once a sweep is put together."""
+
+import itertools
+import math
+from collections.abc import Iterable
+
+from sweeps.errors import SpecError, did_you_mean
+from sweeps.spec import placeholders
+from sweeps.spec.expressions import Undefined, holds
+from sweeps.spec.faults import Faults, Keys, at
+from sweeps.spec.needs import possible_needs
+from sweeps.spec.placeholders import ALL_PARAMETERS, ARGUMENT_LISTS, OWN, WANDB_WORDS, placeholders_in
+from sweeps.spec.reach import in_base, placeholders_used, templates, unreached
+from sweeps.spec.space import MAX_GRID, PROBES, Space
+from sweeps.spec.sweep import Sweep
+
+MAX_GROUPS = 1000
+
+
+def check(sweep: Sweep) -> None:
+    _check_names(sweep)
+    for keys, template in templates(sweep):
+        with at(*keys):
+            for name in placeholders_in(template):
+                _check_placeholder(sweep, name, keys, template)
+    _check_config(sweep)
+    _check_reach(sweep)
+    _check_arithmetic(sweep.space)
+    _check_sizes(sweep)
+    possible_needs(sweep, has_gpus=False)
+
+
+def with_new_keys(sweep: Sweep, warnings: list[str]) -> Sweep:
+    """A fixed or computed value that reaches nothing else goes into the config, if there is one."""
+    parameters = dict(sweep.space.parameters)
+    has_config = "sweep.config" in placeholders_used(sweep)
+    for key in unreached(sweep):
+        if has_config:
+            parameters[key] = parameters[key].model_copy(update={"new": True})
+            hint = _similar_key(sweep, key) or " Mark it new: true if that is meant."
+            warnings.append(f"{key} is no key of the base config, so each trial's config gains it.{hint}")
+        else:
+            warnings.append(f"{key} never reaches the trainer; add ${{{key}}} or ${{args}} to the command")
+    return sweep.model_copy(update={"space": sweep.space.model_copy(update={"parameters": parameters})})
+
+
+def with_ending(sweep: Sweep, warnings: list[str]) -> Sweep:
+    """Makes sure that the sweep ends, or says that it does not."""
+    budget, space = sweep.budget, sweep.space
+    if budget.gpu_hours and not (budget.trials or budget.time) and sweep.resources.gpus == 0 and not space.is_finite:
+        raise Faults((("budget",), "trials with gpus: 0 never spend gpu_hours; add trials or time"))
+    if budget.trials or budget.time or budget.gpu_hours or (space.is_finite and sweep.sampler.kind in ("auto", "grid")):
+        return sweep
+    if sweep.wandb:
+        warnings.append("there is no run_cap, so the sweep runs until it is stopped; --trials N sets a limit")
+        return sweep
+    if not space.is_finite:
+        cause = f"a search over {_endless(space)} never ends by itself; add budget: {{trials: 40}}, or use --trials N"
+        raise Faults((("budget",), cause))
+    trials = sum(1 for _ in itertools.islice(space.cells(), MAX_GRID)) + sweep.repeats * len(sweep.groups())
+    warnings.append(f"there is no budget, so the sweep ends after {trials} trials, as many as its grid would take")
+    return sweep.model_copy(update={"budget": budget.model_copy(update={"trials": trials})})
+
+
+def _endless(space: Space) -> str:
+    return ", ".join(key for key, parameter in space.searched.items() if parameter.grid() is None)
+
+
+def _check_names(sweep: Sweep) -> None:
+    if sweep.variants and not sweep.space.parameters:
+        cause = "there is nothing to search. `sweep derive` shows what varies; name it in derive, or write a space"
+        raise Faults((("variants",), cause))
+    for key in () if sweep.wandb else sweep.space.parameters:
+        if not key.strip() or key in OWN or key in ALL_PARAMETERS:
+            raise Faults((("space", key), f"{key!r} cannot name a parameter, as ${{{key}}} means something else"))
+        if key.startswith("-"):
+            raise Faults((("space", key), f"write {key.lstrip('-')} without hyphens; ${{args}} adds them"))
+
+
+def _check_placeholder(sweep: Sweep, name: str, keys: Keys, template: str) -> None:
+    if name in ARGUMENT_LISTS and (keys != ("command",) or placeholders.whole_placeholder(template) != name):
+        raise SpecError(f"${{{name}}} becomes several arguments, so it must be a word of its own in the command")
+    if name in ("sweep.config", "args_json") and keys[0] == "space":
+        raise SpecError(f"${{{name}}} holds the parameters, so no parameter can hold it; put it in the command")
+    known = [*sweep.space.parameters, *OWN, *ALL_PARAMETERS, *WANDB_WORDS, *sweep.base_settings]
+    if name in known or placeholders.VARIABLE.fullmatch(name):
+        return
+    if name == "program":
+        raise SpecError("${program} belongs to W&B files; write the program's name")
+    if f"sweep.{name}" in OWN:
+        hint = f" Did you mean 'sweep.{name}'?"
+    elif name.isupper() and name.isidentifier():
+        hint = f" An environment variable is written ${{envvar:{name}}}."
+    else:
+        hint = _key_of_role(sweep, name) or did_you_mean(name, known) or " Add it to space."
+    raise SpecError(f"unknown placeholder ${{{name}}}.{hint} Write $${{ for a literal ${{.")
+
+
+def _key_of_role(sweep: Sweep, word: str) -> str:
+    return next((f" Did you mean {key!r}?" for role, key in sweep.roles.items() if role == word != key), "")
+
+
+def _check_config(sweep: Sweep) -> None:
+    if "sweep.config" not in placeholders_used(sweep):
+        return
+    if not sweep.variants:
+        raise Faults((("command",), "${sweep.config} is written from your own config; add variants: PATH"))
+    if sweep.base is None:
+        cause = "they have no common parent, so say which one supplies the unsearched keys: add base: NAME"
+        raise Faults((("variants",), f"{cause}. `sweep derive` lists the names"))
+
+
+def _check_reach(sweep: Sweep) -> None:
+    lost = [key for key in unreached(sweep) if key in sweep.space.searched]
+    if lost:
+        raise Faults(*((("space", key), f"is searched but reaches nothing. {_way(sweep, key)}") for key in lost))
+
+
+def _way(sweep: Sweep, key: str) -> str:
+    if "sweep.config" in placeholders_used(sweep):
+        hint = _similar_key(sweep, key)
+        return f"The base config {sweep.base!r} has no such key.{hint} If the trainer reads it, mark it new: true."
+    config = ", ${sweep.config}" if in_base(sweep, key) or sweep.space.parameters[key].new else ""
+    return f"Add ${{{key}}}{config} or ${{args}} to the command."
+
+
+def _similar_key(sweep: Sweep, key: str) -> str:
+    endings: Iterable[str] = (other for other in sweep.base_settings if other.lower().endswith(f".{key.lower()}"))
+    nested = next((f" Did you mean {other!r}?" for other in endings), "")
+    return _key_of_role(sweep, key) or nested or did_you_mean(key, sweep.base_settings)
+
+
+def _check_arithmetic(space: Space) -> None:
+    """Some trial must be allowed, and no expression may fail but where a constraint rules the trial out."""
+    allowed = False
+    for count, drawn in enumerate(space.probes({})):
+        if allowed and count > PROBES:
+            break
+        with at("space"):
+            try:
+                values = space.values(drawn)
+            except Undefined:
+                if _satisfies(space, space.defined(drawn)):
+                    raise
+                continue
+        allowed |= _satisfies(space, values)
+    if not allowed:
+        raise Faults((("constraints",), f"no trial satisfies {' and '.join(space.constraints)}; loosen them"))
+
+
+def _satisfies(space: Space, values: dict[str, object]) -> bool:
+    for index, constraint in enumerate(space.constraints):
+        with at("constraints", index):
+            if not holds(constraint, values, if_inactive=True):
+                return False
+    return True
+
+
+def _check_sizes(sweep: Sweep) -> None:
+    space = sweep.space
+    if sweep.sampler.kind == "grid" and not space.is_finite:
+        cause = f"a grid needs choices or a step for {_endless(space)}, with at most {MAX_GRID:,} values"
+        raise Faults((("sampler",), cause))
+    if (groups := math.prod(len(space.searched[key].grid() or ()) for key in sweep.compare)) > MAX_GROUPS:
+        raise Faults((("compare",), f"that makes {groups:,} groups, and the limit is {MAX_GROUPS:,}; compare fewer"))

@@ -1,0 +1,95 @@
+"""From a sweep file, a W&B file, a dict or a Spec to a checked Sweep."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sweeps.errors import SpecError
+from sweeps.events import Pattern
+from sweeps.spec import wandb
+from sweeps.spec.cautions import cautions
+from sweeps.spec.checks import check, with_ending, with_new_keys
+from sweeps.spec.faults import Faults, at
+from sweeps.spec.file import BudgetSection, Spec, checked_name
+from sweeps.spec.orders import make_order
+from sweeps.spec.resolve import patterns_of, resolve
+from sweeps.spec.source import Source, read_source
+from sweeps.spec.sweep import Objective, Sweep
+
+if TYPE_CHECKING:
+    from sweeps.variants import Variants
+
+
+@dataclass(frozen=True)
+class Loaded:
+    sweep: Sweep
+    variants: "Variants | None"
+    warnings: list[str]
+    path: Path | None
+
+
+def load_spec(
+    source: str | Path | Mapping[str, Any] | Spec, *, name: str | None = None, trials: int | None = None
+) -> Loaded:
+    """Makes every check that needs no Ray. `name` and `trials` replace the sweep's own."""
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    origin = read_source(path) if path else Source(source)
+    if trials is not None and (isinstance(trials, bool) or not isinstance(trials, int) or trials < 1):
+        raise SpecError(f"the number of trials must be a whole number from 1, not {trials!r}")
+    if name is not None:
+        checked_name(name)
+
+    with origin.located():
+        translation = _translate(origin)
+        spec, warnings = translation.spec, list(translation.warnings)
+        if trials is not None:
+            spec.budget = BudgetSection(**{**spec.budget.model_dump(), "trials": trials})
+        home = path.absolute().parent if path and not translation.extras else Path.cwd()
+        sweep, variants = resolve(spec, name or _name(spec, path), _workdir(spec, home), warnings)
+        objective = sweep.objective.model_copy(update={"target": translation.target})
+        sweep = sweep.model_copy(update={**translation.extras, "objective": objective})
+        check(sweep)
+        sweep = with_ending(with_new_keys(sweep, warnings), warnings)
+        loaded = Loaded(sweep, variants, warnings + cautions(sweep), path and path.absolute())
+        _rehearse(loaded)
+    return loaded
+
+
+def read_scoring(path: str | Path) -> tuple[Objective, tuple[Pattern, ...], tuple[str, ...]]:
+    """What a sweep would score, without reading its variants."""
+    origin = read_source(Path(path))
+    with origin.located():
+        spec = _translate(origin).spec
+    return Objective(**spec.objective.model_dump()), patterns_of(spec), tuple(spec.metrics.files)
+
+
+def _translate(origin: Source) -> wandb.Translation:
+    if wandb.is_wandb(origin.data):
+        return wandb.translate(origin.data)
+    return wandb.Translation(Spec.model_validate(origin.as_written()), {}, None, [])
+
+
+def _name(spec: Spec, path: Path | None) -> str:
+    if spec.name:
+        return spec.name
+    if path is None:
+        raise Faults((("name",), "a sweep that is not a file needs one, for its study and its results folder"))
+    with at("name"):
+        return checked_name(path.stem)
+
+
+def _workdir(spec: Spec, home: Path) -> Path:
+    workdir = Path(os.path.realpath(home / os.path.expanduser(spec.workdir or ".")))
+    if not os.path.isdir(workdir):
+        raise Faults((("workdir",), f"{workdir} is not a folder; a relative one starts at {home}"))
+    return workdir
+
+
+def _rehearse(loaded: Loaded) -> None:
+    """Whatever would go wrong in writing a trial's order goes wrong now."""
+    space = loaded.sweep.space
+    drawn = next(filter(space.allows, space.probes({})))
+    with at("space"):
+        make_order(loaded, 0, space.active(drawn), 0, Path("trial"), "sweep-rehearsal", has_gpus=False)

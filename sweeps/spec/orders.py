@@ -1,0 +1,81 @@
+"""A trial's parameters, as the order that a worker carries out."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sweeps.events import LATE_VALUES, Goal, Needs, Order
+from sweeps.spec.echo import echo_warnings
+from sweeps.spec.filling import Filling
+from sweeps.spec.needs import needs_of, possible_needs
+from sweeps.spec.program import check_program
+from sweeps.spec.reach import config_keys, placeholders_used
+from sweeps.spec.sweep import Sweep
+from sweeps.spec.wandb_offline import offline_environment
+
+if TYPE_CHECKING:
+    from sweeps.spec.load import Loaded
+
+__all__ = ["check_program", "config_values", "echo_warnings", "make_order", "possible_needs"]
+
+ARGUMENTS_FILE = "sweep-args.json"
+
+
+def make_order(
+    loaded: "Loaded", number: int, params: Mapping[str, Any], seed: int, folder: Path, variant: str, has_gpus: bool
+) -> Order:
+    sweep = loaded.sweep
+    folder = Path(folder).absolute()
+    values = sweep.space.values(params)
+    needs = needs_of(sweep, values, has_gpus)
+    own = _own_values(number, seed, folder, variant, needs)
+    filling = Filling(sweep, values, own)
+    used = placeholders_used(sweep)
+
+    files: dict[str, str] = {}
+    if "sweep.config" in used and loaded.variants and sweep.base is not None:
+        config = loaded.variants.render(sweep.base, config_values(sweep, filling.parameters()), variant)
+        files.update({str(path): text for path, text in config.files.items()})
+        own["sweep.config"] = str(folder / config.main)
+    if "args_json_file" in used:
+        files[ARGUMENTS_FILE] = json.dumps(filling.nested_parameters())
+    env = filling.env()
+    if sweep.wandb:
+        offline, needed = offline_environment(folder, filling.nested_parameters())
+        env, files = offline | env, files | needed
+
+    return Order(
+        number=number,
+        command=tuple(filling.command()),
+        workdir=sweep.workdir,
+        folder=str(folder),
+        goal=Goal(sweep.objective.metric, sweep.objective.maximize, sweep.objective.aggregate),
+        needs=needs,
+        env=env,
+        files=files,
+        metric_files=tuple(map(filling.text, sweep.metric_files)),
+        patterns=sweep.patterns,
+        timeout=sweep.timeout,
+        stall_timeout=sweep.stall_timeout,
+    )
+
+
+def config_values(sweep: Sweep, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a trial's values that are written into its config."""
+    keys = config_keys(sweep)
+    return {key: value for key, value in values.items() if key in keys}
+
+
+def _own_values(number: int, seed: int, folder: Path, variant: str, needs: Needs) -> dict[str, Any]:
+    return {
+        "sweep.trial": number,
+        "sweep.seed": seed,
+        "sweep.trial_dir": str(folder),
+        "sweep.variant": variant,
+        "sweep.gpus": math.ceil(needs.gpus),
+        "sweep.nodes": needs.nodes,
+        "args_json_file": str(folder / ARGUMENTS_FILE),
+        **{f"sweep.{name}": token for name, token in LATE_VALUES.items()},
+    }

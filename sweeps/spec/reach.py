@@ -1,0 +1,57 @@
+"""Where placeholders stand, and by which way each parameter gets to the trainer."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sweeps.spec.expressions import names_in
+from sweeps.spec.faults import Keys
+from sweeps.spec.needs import resource_keys
+from sweeps.spec.placeholders import ALL_PARAMETERS, placeholders_in
+from sweeps.spec.space import Fixed, reads
+from sweeps.spec.sweep import Sweep
+
+
+def templates(sweep: Sweep) -> Iterator[tuple[Keys, Any]]:
+    """Everything that may hold placeholders, with its place in the sweep file."""
+    yield from ((("command",), word) for word in sweep.command)
+    yield from ((("env", name), text) for name, text in sweep.env.items())
+    yield from ((("metrics", "files"), path) for path in sweep.metric_files)
+    if not sweep.wandb:
+        parameters = sweep.space.parameters.items()
+        yield from ((("space", key), fixed.value) for key, fixed in parameters if isinstance(fixed, Fixed))
+
+
+def placeholders_used(sweep: Sweep) -> set[str]:
+    return {name for _, template in templates(sweep) for name in placeholders_in(template)}
+
+
+def in_base(sweep: Sweep, key: str) -> bool:
+    """Whether the base config has the key, as a value, a mapping or a list's item."""
+    settings = sweep.base_settings
+    if key in settings or any(other.startswith(f"{key}.") for other in settings):
+        return True
+    parts = key.split(".")
+    return any(_has(settings.get(".".join(parts[:cut])), parts[cut:]) for cut in range(1, len(parts)))
+
+
+def _has(value: Any, path: list[str]) -> bool:
+    if not path:
+        return True
+    items = {str(index): item for index, item in enumerate(value)} if isinstance(value, list) else value
+    return isinstance(items, dict) and path[0] in items and _has(items[path[0]], path[1:])
+
+
+def config_keys(sweep: Sweep) -> set[str]:
+    return {key for key, parameter in sweep.space.parameters.items() if parameter.new or in_base(sweep, key)}
+
+
+def unreached(sweep: Sweep) -> list[str]:
+    """The parameters that no placeholder, expression or config takes."""
+    used = placeholders_used(sweep)
+    if sweep.wandb or used.intersection(ALL_PARAMETERS):
+        return []
+    space = sweep.space
+    used |= resource_keys(sweep) | (config_keys(sweep) if "sweep.config" in used else set())
+    used.update(name for parameter in space.parameters.values() for name in reads(parameter))
+    used.update(name for constraint in space.constraints for name in names_in(constraint))
+    return [key for key in space.parameters if key not in used]

@@ -1,0 +1,85 @@
+"""What `sweep run --dry-run` shows: each planned trial's command, and how its config differs from the base."""
+
+import json
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sweeps import strict_json
+from sweeps.events import LATE_VALUES, Order
+from sweeps.spec.load import Loaded
+from sweeps.spec.orders import config_values
+from sweeps.spec.reach import placeholders_used
+from sweeps.spec.space import Choice, Computed, Distribution, Fixed, Parameter, same_value
+from sweeps.spec.sweep import Sweep
+
+# What a worker on this machine might choose.
+STAND_INS = {"port": "29500", "node_rank": "0", "master_addr": "127.0.0.1", "python": sys.executable}
+
+
+def show_plan(loaded: Loaded, planned: Sequence[tuple[dict[str, Any], Order]], as_json: bool) -> None:
+    if as_json:
+        trials = [{"params": params, "command": list(map(_settled, order.command))} for params, order in planned]
+        print(strict_json.dumps({"trials": trials}, indent=2))
+        return
+    print("\n".join(_overview(loaded.sweep)))
+    for params, order in planned:
+        print("", *_trial(loaded.sweep, params, order), sep="\n")
+    print("\nDry run: nothing was started or written.")
+
+
+def _overview(sweep: Sweep) -> Iterator[str]:
+    objective = sweep.objective
+    yield f"{sweep.name}: {objective.goal} {objective.metric} ({objective.aggregate}), in {sweep.workdir}"
+    width = max(map(len, sweep.space.parameters), default=0)
+    for key, parameter in sweep.space.parameters.items():
+        condition = f", when {parameter.when}" if parameter.when else ""
+        yield f"  {key:{width}}  {_described(parameter)}{condition}{', compared' if key in sweep.compare else ''}"
+    yield from (f"  constraint: {constraint}" for constraint in sweep.space.constraints)
+
+
+def _described(parameter: Parameter) -> str:
+    if isinstance(parameter, Choice):
+        return f"one of {', '.join(map(_shown, parameter.choices))}"
+    if isinstance(parameter, Fixed):
+        return f"fixed at {_shown(parameter.value)}"
+    if isinstance(parameter, Computed):
+        return f"= {parameter.expr}"
+    if isinstance(parameter, Distribution):
+        first, second = parameter.arguments
+        return f"{parameter.family}({first:g}, {second:g})" + (f", rounded to {parameter.q}" if parameter.q else "")
+    details = {"log scale": parameter.log, "integers": parameter.integer, f"step {parameter.step}": parameter.step}
+    return ", ".join([f"{parameter.low:g} to {parameter.high:g}", *(text for text, has in details.items() if has)])
+
+
+def _trial(sweep: Sweep, params: dict[str, Any], order: Order) -> Iterator[str]:
+    baseline = next((f"  (as in {known.variant})" for known in sweep.baselines if known.params == params), "")
+    yield f"trial {order.number}: {' '.join(f'{key}={_shown(value)}' for key, value in params.items())}{baseline}"
+    settings = [f"{name}={shlex.quote(_settled(order.env[name]))}" for name in sweep.env if name in order.env]
+    yield f"  $ {' '.join([*settings, shlex.join(map(_settled, order.command))])}"
+    if sweep.resources.gpus is not None and (order.needs.gpus or isinstance(sweep.resources.gpus, str)):
+        yield f"  GPUs: {order.needs.gpus:g}" + (f" on each of {order.needs.nodes} nodes" * (order.needs.nodes > 1))
+    if "sweep.config" in placeholders_used(sweep):
+        differences = list(_differences(sweep, params))
+        yield f"  config: {sweep.base}{', with' if differences else ', unchanged'}"
+        yield from differences
+
+
+def _differences(sweep: Sweep, params: dict[str, Any]) -> Iterator[str]:
+    base = sweep.base_settings
+    for key, value in config_values(sweep, sweep.space.values(params)).items():
+        if key not in base:
+            yield f"    {key}: {_shown(value)}{' (new)' * sweep.space.parameters[key].new}"
+        elif not same_value(base[key], value):
+            yield f"    {key}: {_shown(base[key])} -> {_shown(value)}"
+
+
+def _shown(value: Any) -> str:
+    return value if isinstance(value, str) and value.isprintable() and value else json.dumps(value, ensure_ascii=False)
+
+
+def _settled(word: str) -> str:
+    for name, token in LATE_VALUES.items():
+        word = word.replace(token, STAND_INS[name])
+    return word
