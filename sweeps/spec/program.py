@@ -10,12 +10,15 @@ from sweeps.errors import did_you_mean
 from sweeps.spec.placeholders import WANDB_WORDS, fill, placeholders_in
 from sweeps.spec.sweep import Sweep
 
+NO_PROGRAM = "<program>"  # a W&B file may leave it to the command line; such a file can still be planned
 _INTERPRETER = re.compile(r"python[\d.]*|pypy3?|(ba|da|z)?sh|Rscript|julia|node|perl|ruby")
 _PLAIN_SWITCH = re.compile(r"-[uBOEIeqx]+")
 
 
 def check_program(sweep: Sweep) -> str | None:
     """Why the command cannot start, or None. A word that differs between trials gets the benefit of the doubt."""
+    if sweep.wandb and NO_PROGRAM in sweep.command:
+        return "the W&B file names no program; add one, as in program: train.py"
     workdir = Path(sweep.workdir)
     words = [_constant(word) for word in sweep.command]
     if len(words) > 1 and words[0] == WANDB_WORDS["env"] and not re.match(r"-|\w+=", words[1] or ""):

@@ -9,6 +9,7 @@ from sweeps.errors import SpecError, did_you_mean
 from sweeps.spec.faults import Faults, at, shown
 from sweeps.spec.file import MAX_NAME_BYTES, Spec
 from sweeps.spec.placeholders import ALL_PARAMETERS, WANDB_WORDS, escape, whole_placeholder
+from sweeps.spec.program import NO_PROGRAM
 from sweeps.spec.sections import as_number
 from sweeps.spec.sweep import Pruner
 from sweeps.spec.wandb_parameters import translate_parameters
@@ -84,9 +85,7 @@ def _command(data: Mapping[str, Any], warnings: list[str]) -> list[str]:
     for item in map(str, items):
         macro = whole_placeholder(item)
         if macro == "program":
-            if not data.get("program"):
-                raise Faults((("program",), "is required; for example, program: train.py"))
-            words.append(escape(str(data["program"])))
+            words.append(escape(str(data.get("program") or NO_PROGRAM)))
         elif macro in WANDB_WORDS:
             words.append(WANDB_WORDS[macro])
         elif macro in ALL_PARAMETERS:

@@ -14,19 +14,25 @@ from sweeps.spec.reach import placeholders_used
 from sweeps.spec.space import Choice, Computed, Distribution, Fixed, Parameter, same_value
 from sweeps.spec.sweep import Sweep
 
+MOST_SHOWN = 24
 # What a worker on this machine might choose.
 STAND_INS = {"port": "29500", "node_rank": "0", "master_addr": "127.0.0.1", "python": sys.executable}
 
 
 def show_plan(loaded: Loaded, planned: Sequence[tuple[dict[str, Any], Order]], as_json: bool) -> None:
     if as_json:
-        trials = [{"params": params, "command": list(map(_settled, order.command))} for params, order in planned]
-        print(strict_json.dumps({"trials": trials}, indent=2))
+        print(strict_json.dumps({"trials": planned_trials(planned)}, indent=2))
         return
     print("\n".join(_overview(loaded.sweep)))
-    for params, order in planned:
+    for params, order in planned[:MOST_SHOWN]:
         print("", *_trial(loaded.sweep, params, order), sep="\n")
+    if len(planned) > MOST_SHOWN:
+        print(f"\nThese are the first {MOST_SHOWN} trials; --json lists {len(planned)}.")
     print("\nDry run: nothing was started or written.")
+
+
+def planned_trials(planned: Sequence[tuple[dict[str, Any], Order]]) -> list[dict[str, Any]]:
+    return [{"params": params, "command": list(map(_settled, order.command))} for params, order in planned]
 
 
 def _overview(sweep: Sweep) -> Iterator[str]:
