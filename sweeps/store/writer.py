@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,7 @@ class Writer:
         record.folder = record.folder or trial_folder(record.number)
         artifact, attribute = encoding.log_artifact()
         # Finishing adds the rest, so that a trial is either whole in the study or still running.
-        running = TrialRecord(**{**vars(record), "outcome": None, "value": None, "curve": []})
+        running = replace(record, outcome=None, value=None, curve=[])
         trial = encoding.to_trial(running, self._space, attribute)
         self.storage.create_new_trial(STUDY_ID, trial)
         self.records.append(record)
@@ -181,7 +182,8 @@ def _reconcile(writer: Writer, old: Sweep, accept_changes: bool) -> str | None:
         )
     if changes or needs_migration(old, writer.sweep):
         stored = StoredSweep(writer.folder, old, writer.records, writer.series)
-        return f"The study was migrated to the edited sweep. Its backup is {migrate(stored, writer.storage, writer.sweep)}."
+        backup = migrate(stored, writer.storage, writer.sweep)
+        return f"The study was migrated to the edited sweep. Its backup is {backup}."
     return None
 
 

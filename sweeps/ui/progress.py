@@ -89,7 +89,7 @@ class Progress(Observer):
             self._done += 1
             self._recent.append(record)
         sign = 1 if self._driver.sweep.objective.maximize else -1
-        best = self._best and self._best.value
+        best = self._best.value if self._best else None
         if record.value is not None and (best is None or sign * record.value > sign * best):
             self._best = record
 
