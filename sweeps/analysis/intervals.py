@@ -40,10 +40,14 @@ def sum_of_means(samples: Sequence[Sequence[float]], weights: Sequence[float]) -
     centre = sum(weight * statistics.fmean(sample) for sample, weight in zip(samples, weights, strict=True))
     if min(map(len, samples)) < 2:
         return centre, None
-    parts = [w * w * statistics.variance(sample) / len(sample) for sample, w in zip(samples, weights, strict=True)]
+    size = max(map(abs, itertools.chain(*samples))) or 1  # an exploded loss would overflow when squared
+    parts = [
+        weight**2 * statistics.variance([value / size for value in sample]) / len(sample)
+        for sample, weight in zip(samples, weights, strict=True)
+    ]
     variance = sum(parts)
     reach = resolution(itertools.chain(*samples)) * sum(map(abs, weights)) / 2
     if variance > 0:
         freedom = 1 / sum((part / variance) ** 2 / (len(s) - 1) for part, s in zip(parts, samples, strict=True))
-        reach = max(reach, t_quantile(max(freedom, 1)) * math.sqrt(variance))
+        reach = max(reach, t_quantile(max(freedom, 1)) * math.sqrt(variance) * size)
     return centre, (centre - reach, centre + reach)

@@ -1,15 +1,16 @@
 """How high each cell's best settings reach, and at which learning rate: as draws, since the trials only come near."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sweeps.analysis.axes import Axis, axis_of
-from sweeps.analysis.cells import Cell, cell_of, has_result, is_number, score, searched_role, settings_of, token, winner
+from sweeps.analysis.cells import Cell, cell_of, score, searched_role, token
 from sweeps.analysis.regression import Array, Points, draw_function
+from sweeps.analysis.samples import Sample, take_samples
 from sweeps.records import TrialRecord
 from sweeps.spec.space import Choice, Range
 from sweeps.spec.sweep import Sweep
@@ -36,16 +37,9 @@ class _Scan:
     values: list[Any]
 
 
-@dataclass(frozen=True)
-class _Sample:
-    everything: Sequence[TrialRecord]
-    results: list[TrialRecord]
-    won: TrialRecord
-
-
 def find_peaks(sweep: Sweep, cells: Mapping[Cell, Sequence[TrialRecord]]) -> dict[Cell, Peak]:
     """The peaks of those cells that have enough trials to say anything."""
-    samples = {cell: sample for cell, records in cells.items() if (sample := _sample(sweep, records))}
+    samples = take_samples(sweep, cells)
     if not 0 < len(samples) <= MAX_CELLS:
         return {}
     axes = _tuned_axes(sweep, list(samples.values()))
@@ -53,9 +47,9 @@ def find_peaks(sweep: Sweep, cells: Mapping[Cell, Sequence[TrialRecord]]) -> dic
     numeric = [axis for axis in axes if axis.numeric]
     main = lr or (numeric[0] if len(numeric) == 1 else None)
     samples = {
-        cell: _thinned(sample, axes, max(8, MAX_TRIALS // len(samples)))
+        cell: sample.thinned(axes, max(8, MAX_TRIALS // len(samples)))
         for cell, sample in samples.items()
-        if main is None or len(_tried(main, sample.results)) > 1
+        if main is None or len(sample.tried(main)) > 1
     }
     if not samples or not axes:
         return {}
@@ -76,7 +70,7 @@ def find_peaks(sweep: Sweep, cells: Mapping[Cell, Sequence[TrialRecord]]) -> dic
 
 
 def _draw_scans(
-    sweep: Sweep, samples: Sequence[_Sample], scans: Sequence[Sequence[_Scan]], axes: Sequence[Axis], main: Axis | None
+    sweep: Sweep, samples: Sequence[Sample], scans: Sequence[Sequence[_Scan]], axes: Sequence[Axis], main: Axis | None
 ) -> list[tuple[Array, list[Array]]]:
     """For each cell, draws of the score at its winner and along each scan. Empty if the trials are too few."""
     observed = [(i, record) for i, sample in enumerate(samples) for record in sample.results]
@@ -97,62 +91,22 @@ def _draw_scans(
         [[want(i, {**sample.won.params, scan.axis.key: value}) for value in scan.values] for scan in scans[i]]
         for i, sample in enumerate(samples)
     ]
-    drawn = draw_function(_points(sweep, rows, axes, main), -drops, drops)
+    drawn = draw_function(_points(sweep, rows, axes, main), drops)
     if drawn is None:
         return []
     return [(top + drawn[winners[i]], [top + drawn[line] for line in lines[i]]) for i, top in enumerate(tops)]
 
 
-def _sample(sweep: Sweep, records: Sequence[TrialRecord]) -> _Sample | None:
-    won = winner(sweep, records)
-    # The very same value again is one run repeated, and no sign that there is no noise.
-    distinct = {(settings_of(record), record.value): record for record in records if has_result(record)}
-    return _Sample(records, list(distinct.values()), won) if won else None
-
-
-def _tuned_axes(sweep: Sweep, samples: Sequence[_Sample]) -> list[Axis]:
+def _tuned_axes(sweep: Sweep, samples: Sequence[Sample]) -> list[Axis]:
     results = [record for sample in samples for record in sample.results]
     axes = [axis_of(sweep, key, results) for key in sweep.space.searched]
-    return [axis for axis in axes if any(len(_tried(axis, sample.results)) > 1 for sample in samples)]
+    return [axis for axis in axes if any(len(sample.tried(axis)) > 1 for sample in samples)]
 
 
-def _tried(axis: Axis, records: Sequence[TrialRecord]) -> list[Any]:
-    return list({token(r.params[axis.key]): r.params[axis.key] for r in records if axis.key in r.params}.values())
-
-
-def _thinned(sample: _Sample, axes: Sequence[Axis], limit: int) -> _Sample:
-    """The trials nearest the winner, and an even spread of the rest. Choosing by value would hide the noise."""
-    if len(sample.results) <= limit:
-        return sample
-    centre = _encode(axes, sample.won.params)
-    ranked = sorted(sample.results, key=lambda record: math.dist(centre, _encode(axes, record.params)))
-    spread = np.linspace(limit // 3, len(ranked) - 1, limit - limit // 3).round().astype(int)
-    return _Sample(sample.everything, [*ranked[: limit // 3], *(ranked[i] for i in spread)], sample.won)
-
-
-def _encode(axes: Sequence[Axis], params: Mapping[str, Any]) -> list[float]:
-    return [number for axis in axes for number in axis.encode(params.get(axis.key))]
-
-
-def _stopped(axis: Axis, sample: _Sample) -> Iterator[Any]:
-    """The values at which trials diverged or were pruned."""
-    for record in sample.everything:
-        if record.outcome in ("diverged", "pruned") and axis.key in record.params:
-            yield record.params[axis.key]
-
-
-def _walls(axis: Axis, sample: _Sample) -> tuple[float | None, float | None]:
-    """The nearest values below and above all results at which a trial did not get one."""
-    tried = _tried(axis, sample.results)
-    low, high = min(tried), max(tried)
-    stopped = [value for value in _stopped(axis, sample) if is_number(value) and (value > 0 or not axis.log)]
-    return max((v for v in stopped if v < low), default=None), min((v for v in stopped if v > high), default=None)
-
-
-def _span(axis: Axis, sample: _Sample, count: int, bounds: Range | None = None) -> list[float]:
-    tried = [axis.stretch(value) for value in _tried(axis, sample.results)]
+def _span(axis: Axis, sample: Sample, count: int, bounds: Range | None = None) -> list[float]:
+    tried = [axis.stretch(value) for value in sample.tried(axis)]
     margin = _MARGIN * (max(tried) - min(tried))
-    below, above = _walls(axis, sample)
+    below, above = sample.walls(axis)
     low = axis.unstretch(min(tried) - margin) if below is None else below
     high = axis.unstretch(max(tried) + margin) if above is None else above
     if bounds:
@@ -166,13 +120,13 @@ def _is_continuous(sweep: Sweep, axis: Axis) -> bool:
     return axis.numeric and not isinstance(parameter, Choice) and not stepped
 
 
-def _scan(sweep: Sweep, axis: Axis, sample: _Sample) -> _Scan:
+def _scan(sweep: Sweep, axis: Axis, sample: Sample) -> _Scan:
     """The values that the sweep allows, and that could be the cell's best."""
     parameter = sweep.space.parameters[axis.key]
     if _is_continuous(sweep, axis):
         count = _LR_POINTS if axis.key == sweep.roles.get("lr") else _OTHER_POINTS
         return _Scan(axis, _span(axis, sample, count, parameter if isinstance(parameter, Range) else None))
-    failed = {token(value) for value in _stopped(axis, sample)} - {*map(token, _tried(axis, sample.results))}
+    failed = {token(record.params.get(axis.key)) for record in sample.stopped} - {*map(token, sample.tried(axis))}
     return _Scan(axis, [value for value in axis.values if token(value) not in failed])
 
 
@@ -214,13 +168,13 @@ def _top(sweep: Sweep, scan: _Scan, curves: Array) -> Array:
     return _vertices(curves)[1] if _is_continuous(sweep, scan.axis) else curves.max(axis=0)
 
 
-def _locate(scan: _Scan, curves: Array, sample: _Sample) -> Array | None:
+def _locate(scan: _Scan, curves: Array, sample: Sample) -> Array | None:
     grid = np.log(scan.values)
     found = np.interp(_vertices(curves)[0], np.arange(len(grid)), grid)
-    tried = np.log(_tried(scan.axis, sample.results))
+    tried = np.log(sample.tried(scan.axis))
     open_ended = np.zeros(len(found), dtype=bool)
     random = np.random.default_rng(sample.won.number)
-    for wall, last, end in zip(_walls(scan.axis, sample), (tried.min(), tried.max()), grid[[0, -1]], strict=True):
+    for wall, last, end in zip(sample.walls(scan.axis), (tried.min(), tried.max()), grid[[0, -1]], strict=True):
         if wall is None:
             open_ended |= found == end
         else:  # the cliff is anywhere between the last result and the first failure

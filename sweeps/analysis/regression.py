@@ -42,9 +42,13 @@ class _Fit(NamedTuple):
     squares: float
 
 
-def draw_function(points: Points, values: Array, drops: Array) -> Array | None:
-    """A row for each wanted point and a column for each draw; None if too few values are left to judge the noise by."""
-    seen = len(values)
+def draw_function(points: Points, drops: Array) -> Array | None:
+    """A row for each wanted point and a column for each draw; None if too few values are left to judge the noise by.
+
+    `drops` are the observed values' distances below the best of their cell, which is also the zero of the draws.
+    """
+    seen, largest = len(drops), drops.max() or 1.0
+    values = -drops / largest
     models = [_orthonormal(terms, seen) for terms in points.models]
     models = [terms for terms in models if terms.shape == models[0].shape]
     freedom = seen - models[0].shape[1]
@@ -57,7 +61,7 @@ def draw_function(points: Points, values: Array, drops: Array) -> Array | None:
         (length, shared): smooth[length] * np.where(same_cell, 1, shared * same_family)
         for length, shared in itertools.product(_LENGTHS, shares)
     }
-    fits = _weigh(kernels, models, values, drops)
+    fits = _weigh(kernels, models, values)
     weights = np.exp(np.array([fit.log_weight for fit in fits]) - max(fit.log_weight for fit in fits))
     random = np.random.default_rng(0)  # the same trials always give the same report
     counts = random.multinomial(DRAWS, weights / weights.sum())
@@ -76,7 +80,7 @@ def draw_function(points: Points, values: Array, drops: Array) -> Array | None:
         draws.append(
             prior[seen:] + _smoother(fit.misfit**2 * kernels[fit.shape][:, :seen], fit.noise, fit.terms) @ wrong
         )
-    return np.hstack(draws)
+    return largest * np.hstack(draws)
 
 
 def _orthonormal(terms: Array, seen: int) -> Array:
@@ -92,21 +96,20 @@ def _matern(places: Array, length: float) -> Array:
     return (1 + distance) * np.exp(-distance)
 
 
-def _weigh(kernels: dict[tuple[float, float], Array], models: list[Array], values: Array, drops: Array) -> list[_Fit]:
+def _weigh(kernels: dict[tuple[float, float], Array], models: list[Array], values: Array) -> list[_Fit]:
     """Each assumption's restricted likelihood, with the linear terms and the overall scale integrated out."""
     seen, freedom = len(values), len(values) - models[0].shape[1]
-    largest = drops.max() or 1.0
     columns = np.hstack([np.column_stack([terms[:seen], values]) for terms in models])
     fits = []
     for trusted, misfit, shape in itertools.product(_TRUSTED, _MISFITS, kernels):
-        noise = np.sqrt(1 + (drops / (trusted * largest)) ** 4)
+        noise = np.sqrt(1 + (values / trusted) ** 4)
         root = np.linalg.cholesky(misfit**2 * kernels[shape][:seen, :seen] + np.diag(noise**2))
         whitened = solve_triangular(root, columns, lower=True, check_finite=False).reshape(seen, len(models), -1)
         diagonals = np.abs(np.diagonal(np.linalg.qr(whitened.swapaxes(0, 1), mode="r"), axis1=1, axis2=2))
         for terms, diagonal in zip(models, diagonals, strict=True):
-            squares = max(diagonal[-1], 1e-10 * largest) ** 2
+            squares = max(diagonal[-1], 1e-10) ** 2
             # A drop that noise alone could cause must not discount a value, or luck would pass for signal.
-            if 3 * np.sqrt(squares / freedom) < trusted * largest:
+            if 3 * np.sqrt(squares / freedom) < trusted:
                 volume = np.log(root.diagonal()).sum() + np.log(diagonal[:-1]).sum()
                 log_weight = np.log(_MISFITS[misfit]) - volume - freedom / 2 * np.log(squares)
                 fits.append(_Fit(log_weight, terms, shape, misfit, noise, squares))

@@ -3,8 +3,6 @@ import math
 import random
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from sweeps import strict_json
 from sweeps.analysis.findings import Findings
@@ -129,29 +127,30 @@ def test_importance_finds_the_key_that_matters_and_none_in_noise():
     assert Findings(sweep, noise).importance == {}
 
 
-trials = st.tuples(
-    st.fixed_dictionaries(
-        {"batch_size": st.sampled_from([8, 16, 32]), "amp": st.booleans()},
-        optional={"lr": st.sampled_from([1e-9, 0.001, 0.01, 0.1, 1.0]), "warmup": st.sampled_from([0, 1, 5, None])},
-    ),
-    st.sampled_from([0.0, 0.5, 0.5000001, -3.0, 1e30, 1e-300, 1e300]) | st.floats(0, 1),
-    st.sampled_from(["complete"] * 6 + ["diverged", "pruned", "interrupted", None]),
-    st.sampled_from(["search"] * 4 + ["repeat", "imported"]),
-)
+def test_losses_that_explode_but_stay_finite_only_mark_the_limit():
+    sweep, records = ridge({size: 0.01 * (size / 32) ** 0.5 for size in SIZES})
+    for record in records:
+        if record.params["lr"] > 0.5:
+            record.value = -(10.0 ** (10 * record.params["lr"]))
+    low, high = Findings(sweep, records).scaling.interval
+    assert 0.4 < low < 0.5 < high < 0.6
 
 
 @pytest.mark.filterwarnings("error")
-@given(
-    st.lists(trials, max_size=11) | st.lists(trials, min_size=25, max_size=40),
-    st.sampled_from([[], ["batch_size"], ["warmup"]]),
-)
-def test_any_trials_give_a_report_with_finite_numbers(drawn, compare):
-    records = Trials()
-    for params, value, outcome, kind in drawn:
-        records.add(params, value if outcome == "complete" else None, outcome=outcome, kind=kind)
-    findings = Findings(
-        make_sweep(compare, batch_size=[8, 16, 32], amp=[False, True], lr=LR, warmup=[0, 1, 5, None]), records
-    )
+@pytest.mark.parametrize("seed", range(60))
+def test_any_trials_give_a_report_with_finite_numbers(seed):
+    rng, records = random.Random(seed), Trials()
+    space = {"batch_size": [8, 16, 32], "amp": [False, True], "lr": [1e-9, 0.01, 0.1, 1], "warmup": [0, 1, 5, None]}
+    odd_values = rng.sample([0.0, 0.5, 0.5000001, -3.0, 1e30, 1e-300, 1e300, -1e300], 2)
+    plain_share = rng.choice([0, 0.9])
+    for _ in range(rng.choice([0, 1, 3, 10, 40, 40])):
+        params = {key: rng.choice(values) for key, values in space.items() if rng.random() < 0.95}
+        outcome = rng.choice(["complete"] * 8 + ["diverged", "pruned", "interrupted", None])
+        value = rng.random() if rng.random() < plain_share else rng.choice(odd_values)
+        record = records.add(params, value if outcome == "complete" else None, outcome=outcome)
+        if outcome == "complete" and rng.random() < 0.3:
+            records.repeat(record, *odd_values)
+    findings = Findings(make_sweep(rng.choice([[], ["batch_size"], ["warmup"]]), **space | {"lr": LR}), records)
     findings.importance = {}  # slow, and tested above
     print_full(findings)
     text = strict_json.dumps(findings.to_json())
