@@ -51,7 +51,7 @@ def _start_embedded(settings: Settings, scratch: str) -> Any:
         os.environ.pop(name, None)
     # Other users of this machine can reach loopback too. This token is never written to a file.
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-    private_ray.prepare_environment(loopback=True)
+    private_ray.prepare_environment()
     import ray
 
     node = private_ray.start_node(scratch, first_workers=lambda has: _likely_slots(settings, has), alone=True)
@@ -73,7 +73,9 @@ def _join(address: str) -> None:
             "Ray Client and dashboard addresses are not supported. Run sweep on a node of the cluster, for instance "
             "through `ray job submit`, with the head's HOST:PORT or `auto`."
         )
-    private_ray.prepare_environment(loopback=address != "auto" and _is_on_loopback(address))
+    if address != "auto":
+        _check_it_answers(address)
+    private_ray.prepare_environment()
     import ray
     from ray._private.services import find_node_ids
 
@@ -87,13 +89,11 @@ def _join(address: str) -> None:
     ray.init(address, log_to_driver=False, logging_level=logging.ERROR, runtime_env=runtime_env)
 
 
-def _is_on_loopback(address: str) -> bool:
-    """Raises ClusterError unless something answers there."""
+def _check_it_answers(address: str) -> None:
     host, _, port = address.rpartition(":")
     if not host or not port.isdigit() or int(port) > 65535:
         raise ClusterError("An address is HOST:PORT (the head's, often port 6379), or `auto`.")
     try:
-        with socket.create_connection((host.strip("[]"), int(port)), timeout=_ANSWER_LIMIT) as connection:
-            return private_ray.is_loopback(connection.getpeername()[0])
+        socket.create_connection((host.strip("[]"), int(port)), timeout=_ANSWER_LIMIT).close()
     except OSError as error:
         raise ClusterError(f"Nothing answers there: {error.strerror or error}.") from None

@@ -23,7 +23,7 @@ class GpuMeter:
     """A GPU that trials share reports only the memory of this trial's processes, and no utilisation."""
 
     def __init__(self, devices: Sequence[str], whole: bool) -> None:
-        self._nvml = _nvml() if devices else None
+        self._nvml: Any = _nvml() if devices else None
         self._devices, self._whole = devices, whole
         self._peak_bytes: int | None = None
         self._busy: list[int] = []

@@ -49,7 +49,7 @@ def main() -> None:
     bind = socket.getaddrinfo(options.bind or reaching, None, type=socket.SOCK_STREAM)[0][4][0]
     os.environ.update(processes.able_to_import_us(os.environ))
     os.chdir(scratch)  # workers import from their current folder
-    private_ray.prepare_environment(loopback=private_ray.is_loopback(str(bind)))
+    private_ray.prepare_environment()
     node = private_ray.start_node(
         scratch,
         join=options.address,

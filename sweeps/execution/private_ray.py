@@ -4,12 +4,15 @@ A stock head runs an API server that asks cloud metadata addresses where it is, 
 """
 
 import contextlib
-import ipaddress
 import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-_QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or Ray uploads the current folder, and runs workers in the copy
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or Ray looks for its address by aiming a socket at a public one
+}
 
 # The raylet insists on its agents. Each costs an import of Ray before the first trial; `cat` ends with the raylet.
 _NO_AGENT = '/bin/sh -c "exec cat"'
@@ -28,18 +31,9 @@ _TUNED_FOR_TRIALS = {
 }
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def prepare_environment(loopback: bool) -> None:
+def prepare_environment() -> None:
     """Ray reads these as it is imported."""
     os.environ.update(_QUIET)
-    if loopback:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 
 def usable_cpus() -> int:
@@ -63,7 +57,7 @@ def start_node(
     alone: bool = False,
 ) -> Any:
     """Start a head, or a node that joins one. `alone`: no node will join, so nothing is ever shipped."""
-    from ray import _raylet as core
+    import ray._raylet as core
     from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
     from ray._private.node import Node
     from ray._private.parameter import RayParams

@@ -1,0 +1,102 @@
+"""Small trainers, and a stand-in for the driver's loop."""
+
+import itertools
+import sys
+import textwrap
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import psutil
+
+from sweeps.events import Finished, Goal, Order, Progress, Started
+from tests.clusters import wait_until
+
+# A main process, a child, a child in its own session that ignores TERM, and a daemon with an empty environment.
+TREE = """\
+note() { echo $1 >> "$PIDS"; }
+note $$
+sleep 600 & note $!
+python -S -c 'import os, signal, time
+os.setsid(); signal.signal(signal.SIGTERM, signal.SIG_IGN)
+print(os.getpid(), file=open(os.environ["PIDS"], "a"), flush=True); time.sleep(600)' &
+python -S -c 'import os
+if os.fork(): os._exit(0)
+os.setsid(); print(os.getpid(), file=open(os.environ["PIDS"], "a"), flush=True)
+os.closerange(0, 3); os.execve("/bin/sleep", ["sleep", "600"], {})'
+echo "epoch 1 loss: 0.9"
+wait
+"""
+
+_numbers = itertools.count()
+
+
+def python(source):
+    return (sys.executable, "-S", "-c", textwrap.dedent(source))
+
+
+def shell(source):
+    return ("sh", "-c", source)
+
+
+def tree_in(pids_file, size=4):
+    """The processes of TREE, once all have started."""
+    path = Path(pids_file)
+    wait_until(lambda: path.exists() and len(path.read_text().split()) >= size, what="the trial's processes")
+    return [psutil.Process(int(pid)) for pid in path.read_text().split()[:size]]
+
+
+def survivors(processes):
+    def lives(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return [process for process in processes if lives(process)]
+
+
+class Trials:
+    def __init__(self, executor, folder):
+        self.executor, self.folder = executor, folder
+        self.events = defaultdict(list)
+
+    def order(self, command, **fields):
+        number = next(_numbers)
+        defaults = {"goal": Goal("loss", maximize=False), "folder": str(self.folder / "trials" / str(number))}
+        return Order(number, command, **{"workdir": str(self.folder), **defaults, **fields})
+
+    def submit(self, command, **fields):
+        self.executor.submit(order := self.order(command, **fields))
+        return order
+
+    def take_events(self, timeout=0.05):
+        for event in self.executor.events(timeout):
+            assert not self.seen(event, Finished), "an event came after the last"
+            self.events[event.number].append(event)
+
+    def seen(self, order, kind):
+        return [event for event in self.events[order.number] if isinstance(event, kind)]
+
+    def until(self, condition, limit=120):
+        deadline = time.monotonic() + limit
+        while not (result := condition()):
+            assert time.monotonic() < deadline, dict(self.events)
+            self.take_events()
+        return result
+
+    def started(self, order):
+        return self.until(lambda: self.seen(order, Started))[0]
+
+    def finished(self, order):
+        return self.until(lambda: self.seen(order, Finished))[0]
+
+    def run(self, command, **fields):
+        return self.finished(self.submit(command, **fields))
+
+    def points(self, order):
+        return [point for event in self.seen(order, Progress) for point in event.points]
+
+
+def output_of(order, name="output.txt"):
+    return Path(order.folder, name).read_text()
