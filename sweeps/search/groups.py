@@ -35,6 +35,7 @@ class Group:
 
         self.share = 0  # baselines and search trials that cost budget, running ones too
         self.drawn = 0  # the search trials among them
+        self.failures = 0
         self.running: dict[int, TrialRecord] = {}  # all but repeats
         self.ended: list[TrialRecord] = []  # what samplers learn from; only ever appended to
         self.tried: set[Hashable] = set()
@@ -108,6 +109,7 @@ class Group:
 
     def _learn(self, record: TrialRecord) -> None:
         self.ended.append(record)
+        self.failures += record.outcome not in ("complete", "pruned")
         if self.rank(record) < self.rank(self.winner) and self.can_run(record.params):
             self.winner = record
 

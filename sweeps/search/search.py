@@ -57,7 +57,7 @@ class Search:
         left = unspent
         # Time is kept back for repeats only once there is something to repeat.
         if affordable is not None and self._repeats and any(group.winner for group in self._groups):
-            left = min(left, affordable)
+            left = min(left, affordable - 1)  # it is only an estimate
         explored = None if self._on_target else self._baseline(left) or self._search(left)
         return explored or self._repeat() or self._leftover(unspent, left)
 

@@ -10,10 +10,11 @@ from sweeps.search.pruners.base import PeerPruner
 from sweeps.search.pruners.progress import Standing, Track
 from sweeps.spec.sweep import Sweep
 
-FIRST_JUDGED, LAST_JUDGED = 0.05, 0.85  # as fractions of a whole run
-KEPT_FIRST, KEPT_LAST = 0.6, 0.3  # the share of its peers that a trial must be among
+FIRST_JUDGED, LAST_JUDGED = 0.15, 0.85  # as fractions of a whole run
+KEPT_FIRST, KEPT_LAST = 0.6, 0.12  # the share of its peers that a trial must be among
 FEWEST_PEERS = 4
 LEADERS = 2
+SPARE = 1  # places of slack, since a quantile of a few peers is a poor one
 
 
 class CarefulPruner(PeerPruner):
@@ -40,7 +41,7 @@ class CarefulPruner(PeerPruner):
         peers = self.peers_at(track, standing.rung)
         if len(peers) < FEWEST_PEERS:
             return False
-        cutoff = peers[int(_share_kept(standing.rung / horizon) * len(peers))]
+        cutoff = peers[min(int(_share_kept(standing.rung / horizon) * len(peers) + SPARE), len(peers) - 1)]
         # Where the best finishers were slow starters, being as slow as they were is no fault.
         leaders = [rungs.get(standing.rung, -math.inf) for *_, rungs in self._leaders[track.group, track.unit]]
         return bool(leaders) and min(standing.recent, track.value) > max(cutoff, *leaders)

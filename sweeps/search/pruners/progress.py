@@ -8,14 +8,14 @@ from typing import Literal, NamedTuple
 
 from sweeps.events import Point
 from sweeps.records import TrialRecord
-from sweeps.search.samplers.window import batch_size_of, role_value
+from sweeps.search.window import batch_size_of, role_value
 from sweeps.spec.space import is_number
 from sweeps.spec.sweep import Sweep
 
 Unit = Literal["epochs", "samples", "values"]
 Ladder = Callable[[float], float]  # the first rung above a distance
 
-RECENT_VALUES = 3
+RECENT_VALUES = 5
 
 
 class Standing(NamedTuple):

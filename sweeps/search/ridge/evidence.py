@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sweeps.records import TrialRecord
+from sweeps.search.chart import Chart, Spots
 from sweeps.search.groups import Group
-from sweeps.search.ridge.chart import Chart, Spots
 
 MOST_TRIALS = 72  # the model's cost grows with the cube of this
 FEWEST_FOR_SCALE = 12

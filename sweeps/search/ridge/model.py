@@ -8,7 +8,8 @@ Each class holds many hypotheses at once, a row each, as transforms of standard 
 
 import numpy as np
 
-from sweeps.search.ridge.chart import Guess, Spots
+from sweeps.search.chart import Spots
+from sweeps.search.ridge.rates import Guess
 
 RIDGE_DRAWS, PROCESS_DRAWS = 8, 9  # and one more of each for every further feature
 ANY_OFFSET = 100.0**2

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweeps.search.ridge.chart import Guess, Spots
+from sweeps.search.chart import Spots
 from sweeps.search.ridge.evidence import Evidence
 from sweeps.search.ridge.model import PROCESS_DRAWS, RIDGE_DRAWS, Distances, Processes, Ridges
+from sweeps.search.ridge.rates import Guess
 
 HYPOTHESES = 64
 RIDGE_MOVES = 24

@@ -6,23 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sweeps.search.chart import Chart, Spots
 from sweeps.search.groups import Group, Params, identity
-from sweeps.search.ridge.chart import Chart, Spots
+from sweeps.search.hazard import Hazard
 from sweeps.search.ridge.evidence import gather
-from sweeps.search.ridge.hazard import failure_risk
 from sweeps.search.ridge.posterior import HYPOTHESES, Posterior
+from sweeps.search.ridge.rates import Rates
 from sweeps.search.samplers.base import Sampler, seeded
 from sweeps.search.samplers.sequences import RandomSampler
 from sweeps.search.samplers.tpe import TpeSampler
-from sweeps.search.samplers.window import BELOW_ONE
+from sweeps.search.window import BELOW_ONE
 from sweeps.spec.sweep import Sweep
 
 MODELLED_TRIALS = 40  # of a group; by then it has enough of its own for TPE, which is cheaper
 GROUPS_WEIGHED = 12
 CANDIDATES = 32  # and as many again for each further free parameter, up to four
-RECENT_TRIALS = 200
 SPACING, RUNNING_SPACING = 0.12, 0.35  # in log learning rate
-RISKY = 0.6
 
 
 class Offer(NamedTuple):
@@ -37,7 +36,9 @@ class RidgeSampler(Sampler):
         self._groups = groups
         self._chart = Chart(sweep)
         self._random = RandomSampler(repeats_nothing=True)
-        self._tpe = TpeSampler(repeats_nothing=True)
+        self._tpe = TpeSampler(groups, repeats_nothing=True)
+        self._rates = Rates(sweep, self._chart)
+        self._hazard = Hazard(self._chart, groups)
         self._sweep = sweep
         self._posterior: Posterior | None = None
         self._ended = 0
@@ -62,40 +63,28 @@ class RidgeSampler(Sampler):
         if self._posterior is None:
             begun = sum(group.share for group in self._groups)
             self._generator = np.random.default_rng(seeded(self._sweep, "ridge", begun).getrandbits(64))
-            self._posterior = Posterior(self._chart.guess(), self._chart.width, self._generator)
+            self._posterior = Posterior(self._rates.guess(), self._chart.width, self._generator)
         ended = sum(len(group.ended) for group in self._groups)
         if ended > self._ended:
             self._posterior.update(gather(self._chart, self._groups), news=ended - self._ended)
             self._ended = ended
-            self._note_outcomes()
         return self._posterior
-
-    def _note_outcomes(self) -> None:
-        ended = [(record, group) for group in self._groups for record in group.ended[-RECENT_TRIALS:]]
-        recent = sorted(ended, key=lambda pair: pair[0].number)[-RECENT_TRIALS:]
-        placed = [(row, record) for record, group in recent if (row := self._chart.row(record.params, group.index))]
-        self._tried = self._chart.spots([row for row, _ in placed])
-        self._outcomes = [record.outcome for _, record in placed]
 
     def _offer(self, group: Group) -> Offer:
         posterior = self._current()
         settings = self._candidates(group, posterior)
         if not settings:
             return Offer(None, math.inf)
-        spots = self._place(group, settings)
-        running = self._place(group, [record.params for record in group.running.values()][-CANDIDATES:])
-        gain = self._gain(group, posterior, spots, running) * _room(spots, running, RUNNING_SPACING)
-        allowed = np.ones(spots.size, dtype=bool)
-        if self._ended:
-            risk = failure_risk(spots, self._tried, self._outcomes)
-            gain *= (1 - risk) ** 2 * _room(spots, self._tried.take(self._tried.group == group.index), SPACING)
-            allowed = _narrowed(allowed, risk < RISKY)
-        allowed = _narrowed(allowed, self._in_reach(posterior, spots))
-        chosen = int(np.argmax(np.where(allowed, gain, -1)))
+        spots = self._chart.place(group, settings)
+        running = self._chart.place(group, [record.params for record in group.running.values()][-CANDIDATES:])
+        ended = self._chart.place(group, [record.params for record in group.ended])
+        risk = self._hazard.risk(spots)
+        gain = self._gain(group, posterior, spots, running) * (1 - risk) ** 2
+        gain *= _room(spots, running, RUNNING_SPACING) * _room(spots, ended, SPACING)
+        safe = ~self._hazard.avoids(group, risk)
+        # Safety first, then the window, then the gain.
+        chosen = np.lexsort((gain, self._in_reach(posterior, spots), safe))[-1]
         return Offer(settings[chosen], gain[chosen])
-
-    def _place(self, group: Group, settings: Sequence[Params]) -> Spots:
-        return self._chart.spots([row for params in settings if (row := self._chart.row(params, group.index))])
 
     def _gain(self, group: Group, posterior: Posterior, spots: Spots, running: Spots) -> np.ndarray:
         if posterior.informed and (own := posterior.evidence.scored.group == group.index).any():
@@ -111,14 +100,15 @@ class RidgeSampler(Sampler):
         return 1e3 * ridges.survival(spots, best_lr).mean(axis=0) / (0.1 + loss - loss.min())
 
     def _in_reach(self, posterior: Posterior, spots: Spots) -> np.ndarray:
-        """Inside the window, or beyond an edge of it that the best rate is probably at or beyond."""
-        windows = {batch: self._chart.window(batch) for batch in set(spots.batch.tolist())}
+        """Inside the window, or outside it near where the evidence puts the best rate."""
+        if not self._rates.slides:
+            return np.ones(spots.size, dtype=bool)
+        windows = {batch: self._rates.window(batch) for batch in set(spots.batch.tolist())}
         low, high = np.array([windows[batch] for batch in spots.batch.tolist()]).T
-        if windows[spots.batch[0]] != self._chart.bounds or len(windows) > 1:
-            best_lr = np.median(posterior.ridges.best_lr(spots), axis=0) if self._ended else (low + high) / 2
+        if self._ended:
+            best_lr = np.median(posterior.ridges.best_lr(spots), axis=0)
             low, high = np.minimum(low, best_lr - 0.5), np.maximum(high, best_lr + 0.5)
-            return (spots.lr >= low - 1e-9) & (spots.lr <= high + 1e-9)
-        return np.ones(spots.size, dtype=bool)
+        return (spots.lr >= low) & (spots.lr <= high)
 
     def _candidates(self, group: Group, posterior: Posterior) -> list[Params]:
         """Untried settings: learning rates about where some hypothesis puts the best, beside varied other values."""
@@ -127,14 +117,16 @@ class RidgeSampler(Sampler):
         count = CANDIDATES * (1 + min(len(others), 4))
         winners = [each.winner.params for each in (group, *self._groups) if each.winner]
         drafts = [{**self._vary(group, others, winners), **group.compared} for _ in range(count if others else 1)]
-        spots = self._place(group, [{**draft, chart.lr_key: 1} for draft in drafts])
+        spots = chart.place(group, [{**draft, chart.lr_key: 1} for draft in drafts])
         if not spots.size:
             return []
         best_lr = posterior.ridges.best_lr(spots)[
             generator.integers(HYPOTHESES, size=count), np.arange(count) % spots.size
         ]
         rates = best_lr + generator.standard_normal(count) * generator.choice([0.1, 0.4, 1.2], count)
-        drawn = [{**drafts[i % len(drafts)], chart.lr_key: chart.nearest_lr(lr)} for i, lr in enumerate(rates.tolist())]
+        drawn = [
+            {**drafts[i % len(drafts)], chart.lr_key: self._rates.nearest(lr)} for i, lr in enumerate(rates.tolist())
+        ]
         settled = (group.settle(draft) for draft in {identity(draft): draft for draft in drawn}.values())
         return [params for params in settled if params and group.is_new(params) and chart.row(params, 0)]
 
@@ -151,10 +143,6 @@ class RidgeSampler(Sampler):
                 unit = parameter.to_unit(like[key]) + generator.normal() * 0.2 * generator.random()
             varied[key] = parameter.from_unit(min(max(unit, 0), BELOW_ONE))
         return varied
-
-
-def _narrowed(allowed: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    return allowed & wanted if (allowed & wanted).any() else allowed
 
 
 def _room(spots: Spots, taken: Spots, spacing: float) -> np.ndarray:

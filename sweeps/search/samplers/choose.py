@@ -8,8 +8,7 @@ from sweeps.search.samplers.base import Sampler
 from sweeps.search.samplers.grid import GridSampler
 from sweeps.search.samplers.sequences import QmcSampler, RandomSampler
 from sweeps.search.samplers.tpe import TpeSampler
-from sweeps.search.samplers.window import TAIL
-from sweeps.spec.space import Choice, is_number
+from sweeps.search.window import lr_extent
 from sweeps.spec.sweep import Sweep
 
 MOST_MODELLED_PARAMETERS = 8
@@ -21,22 +20,19 @@ def choose_sampler(sweep: Sweep, groups: Sequence[Group], factory: Callable[[], 
 
         return CustomSampler(factory)
     kind = sweep.sampler.kind
-    if kind != "auto":
-        samplers: dict[str, Callable[[], Sampler]]
-        samplers = {"grid": GridSampler, "random": RandomSampler, "qmc": QmcSampler, "tpe": TpeSampler}
-        return samplers[kind]()
-    if _has_ridge(sweep):
+    if kind == "auto" and _has_ridge(sweep):
         from sweeps.search.ridge.sampler import RidgeSampler
 
         return RidgeSampler(sweep, groups)
-    return TpeSampler(repeats_nothing=True)
+    if kind in ("auto", "tpe"):
+        return TpeSampler(groups, repeats_nothing=kind == "auto")
+    if kind == "grid":
+        return GridSampler()
+    return QmcSampler() if kind == "qmc" else RandomSampler()
 
 
 def _has_ridge(sweep: Sweep) -> bool:
-    """Whether every trial searches a positive learning rate, beside few enough other parameters to model."""
-    searched, key = sweep.space.searched, sweep.roles.get("lr", "")
-    lr = searched.get(key)
-    if lr is None or lr.when or key in sweep.compare or len(searched) > MOST_MODELLED_PARAMETERS:
+    """Whether a learning rate is searched within each group, beside few enough other parameters to model."""
+    if lr_extent(sweep) is None or sweep.roles["lr"] in sweep.compare:
         return False
-    rates = lr.choices if isinstance(lr, Choice) else (lr.from_unit(TAIL), lr.from_unit(1 - TAIL))
-    return len(rates) > 1 and all(is_number(rate) and rate > 0 for rate in rates)
+    return len(sweep.space.searched) <= MOST_MODELLED_PARAMETERS

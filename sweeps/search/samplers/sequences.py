@@ -3,16 +3,16 @@
 import itertools
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sweeps.errors import SpecError
 from sweeps.search.groups import Group, Params
 from sweeps.search.samplers.base import Sampler, seeded
 from sweeps.search.samplers.grid import GridSampler
-from sweeps.search.samplers.window import from_cube
+from sweeps.search.window import from_cube
 
 MOST_FORBIDDEN_DRAWS = 20_000
-MOST_STALE_DRAWS = 100
+MOST_PASSED_OVER = 30
 
 
 class SequenceSampler(Sampler):
@@ -28,31 +28,38 @@ class SequenceSampler(Sampler):
         """The group's endless sequence in the unit cube, from its `start`th point."""
 
     def suggest(self, group: Group) -> Params | None:
-        resumed = group not in self._points and group.drawn > 0
+        return self.draw(group)
+
+    def draw(self, group: Group, avoid: Callable[[Params], bool] = lambda params: False) -> Params | None:
+        """The next allowed point; it passes over a few that `avoid` dislikes."""
+        finite = group.sweep.space.is_finite
+        fresh_only = self.repeats_nothing or not finite
+        patience = MOST_PASSED_OVER
         if group not in self._points:
             self._points[group] = self.points(group, group.drawn)
-        finite = group.sweep.space.is_finite
-        # Forbidden points made the sequence run ahead of the count of trials, so a resumed one first meets old points.
-        patience = MOST_STALE_DRAWS if self.repeats_nothing or not finite else 0
-        patience += group.drawn if resumed and not finite else 0
-        stale = None
-        for point in itertools.islice(self._points[group], MOST_FORBIDDEN_DRAWS + patience):
-            params = group.settle(from_cube(group, point))
-            if params is None:
-                continue
-            if group.is_new(params):
+            # Forbidden points let the sequence run ahead of the count of trials, so it may first meet old ones.
+            patience += group.drawn
+        disliked = None
+        for params in itertools.islice(self._allowed(group), patience):
+            is_new = group.is_new(params)
+            if (is_new or not fresh_only) and not avoid(params):
                 return params
-            stale, patience = params, patience - 1
-            if patience < 0:
-                break
-        if stale is not None and not self.repeats_nothing:
-            return stale
-        if finite:
+            if is_new or not self.repeats_nothing:
+                disliked = params
+        if disliked is None and finite:
             return self._untried.suggest(group)
-        if stale is None and not group.sweep.compare and not group.tried:
+        if disliked is None and not group.sweep.compare and not group.tried:
             rules = "; ".join(group.sweep.space.constraints)
             raise SpecError(f"None of {MOST_FORBIDDEN_DRAWS:,} random settings satisfies the constraints: {rules}")
-        return None
+        return disliked
+
+    def _allowed(self, group: Group) -> Iterator[Params]:
+        while True:
+            draws = (from_cube(group, point) for point in itertools.islice(self._points[group], MOST_FORBIDDEN_DRAWS))
+            params = next((params for params in map(group.settle, draws) if params is not None), None)
+            if params is None:
+                return
+            yield params
 
 
 class RandomSampler(SequenceSampler):

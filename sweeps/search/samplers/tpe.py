@@ -1,6 +1,8 @@
 """Optuna's TPE, one for each group, at a cost that does not grow with the sweep."""
 
 import heapq
+from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sweeps.records import TrialRecord
@@ -9,6 +11,7 @@ from sweeps.search.samplers.base import Sampler, seeded
 from sweeps.search.samplers.sequences import RandomSampler
 
 if TYPE_CHECKING:
+    from sweeps.search.hazard import Hazard
     from sweeps.search.samplers.view import View
 
 STARTUP_TRIALS = 10  # Optuna's default
@@ -18,21 +21,40 @@ LARGEST_VIEW = 200
 
 
 class TpeSampler(Sampler):
-    def __init__(self, repeats_nothing: bool = False) -> None:
+    """Told that failures are worst, TPE still spends a third of its trials among them, so it is also overruled."""
+
+    def __init__(self, groups: Sequence[Group], repeats_nothing: bool = False) -> None:
         self.repeats_nothing = repeats_nothing
+        self._groups = groups
         self._random = RandomSampler(repeats_nothing)
         self._views: dict[Group, View] = {}
 
     def suggest(self, group: Group) -> Params | None:
         if len(group.ended) < STARTUP_TRIALS or not group.free:
-            return self._random.suggest(group)
+            return self._at_random(group)
         view = self._view(group)
         for _ in range(ATTEMPTS):
             trial, params = view.ask()
-            if params is not None and (not self.repeats_nothing or group.is_new(params)):
+            if params is None or self._is_doomed(group, params):
+                view.reject(trial, forbidden=True)
+            elif self.repeats_nothing and not group.is_new(params):
+                view.reject(trial, forbidden=False)
+            else:
                 return view.accept(trial, params)
-            view.reject(trial, forbidden=params is None)
-        return self._random.suggest(group)
+        return self._at_random(group)
+
+    def _at_random(self, group: Group) -> Params | None:
+        return self._random.draw(group, avoid=lambda params: self._is_doomed(group, params))
+
+    def _is_doomed(self, group: Group, params: Params) -> bool:
+        return any(each.failures for each in self._groups) and self._hazard.is_doomed(group, params)
+
+    @cached_property
+    def _hazard(self) -> "Hazard":
+        from sweeps.search.chart import Chart
+        from sweeps.search.hazard import Hazard
+
+        return Hazard(Chart(self._groups[0].sweep), self._groups)
 
     def _view(self, group: Group) -> "View":
         from optuna.samplers import TPESampler

@@ -11,8 +11,8 @@ from optuna.trial import TrialState
 from sweeps.records import TrialRecord
 from sweeps.search.groups import Group, Params, identity
 from sweeps.search.samplers.base import seeded
-from sweeps.search.samplers.window import BELOW_ONE, lr_from_unit, lr_to_unit, sliding_key
 from sweeps.search.studies import memory_study
+from sweeps.search.window import BELOW_ONE, lr_from_unit, lr_to_unit, sliding_key
 from sweeps.spec.space import Choice, Range, Searched, is_number
 
 FEWEST_ORDERED_CHOICES = 5
@@ -57,9 +57,7 @@ class Axis:
             return self._parameter.from_unit(self._parameter.to_unit(value))
         if self._as_quantile:
             return min(max(self._parameter.to_unit(value), 0), 1)
-        return (
-            min(max(value, self._parameter.low), self._parameter.high) if isinstance(self._parameter, Range) else value
-        )
+        return value
 
 
 class View:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sweeps.search.groups import Group, Params
 from sweeps.spec.expressions import Undefined
-from sweeps.spec.space import Range, is_number
+from sweeps.spec.space import Choice, Range, is_number
 from sweeps.spec.sweep import Sweep
 
 BELOW_ONE = math.nextafter(1, 0)
@@ -28,6 +28,15 @@ def role_value(sweep: Sweep, role: str, params: Params) -> object:
 def batch_size_of(sweep: Sweep, params: Params) -> float | None:
     size = role_value(sweep, "batch_size", params)
     return size if isinstance(size, int | float) and is_number(size) and 0 < size < math.inf else None
+
+
+def lr_extent(sweep: Sweep) -> tuple[float, float] | None:
+    """The lowest and highest learning rate, if every trial searches one and all are positive."""
+    lr = sweep.space.searched.get(sweep.roles.get("lr", ""))
+    if lr is None or lr.when:
+        return None
+    rates = lr.choices if isinstance(lr, Choice) else (lr.from_unit(TAIL), lr.from_unit(1 - TAIL))
+    return (min(rates), max(rates)) if all(is_number(rate) and rate > 0 for rate in rates) else None
 
 
 def sliding_key(group: Group) -> str | None:
