@@ -6,10 +6,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sweeps.analysis.cells import is_number, token
+from sweeps.analysis.cells import token
 from sweeps.records import TrialRecord
 from sweeps.spec.space import Distribution, Range
 from sweeps.spec.sweep import Sweep
+from sweeps.spec.values import is_number
 
 
 @dataclass(frozen=True)

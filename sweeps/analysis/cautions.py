@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 
 from sweeps.analysis.best import Best
-from sweeps.analysis.cells import cell_of, is_evidence, is_number, label, spelled, split, values_of
+from sweeps.analysis.cells import cell_of, is_evidence, label, spelled, split, values_of
 from sweeps.records import TrialRecord
 from sweeps.spec.space import Choice, Range
 from sweeps.spec.sweep import Sweep
+from sweeps.spec.values import is_number
 
 _EDGE = 0.05  # of a range
 _LISTED = 6

@@ -7,12 +7,9 @@ from typing import Any
 from sweeps.records import TrialRecord
 from sweeps.spec.space import Choice
 from sweeps.spec.sweep import Role, Sweep
+from sweeps.spec.values import is_number
 
 Cell = tuple[Hashable, ...]
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def token(value: Any) -> Hashable:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sweeps.analysis.axes import Axis
-from sweeps.analysis.cells import Cell, has_result, is_number, score, settings_of, token, winner
+from sweeps.analysis.cells import Cell, has_result, score, settings_of, token, winner
 from sweeps.records import TrialRecord
 from sweeps.spec.sweep import Sweep
+from sweeps.spec.values import is_number
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from sweeps.analysis.cells import Cell, cell_of, is_number, searched_role, values_of
+from sweeps.analysis.cells import Cell, cell_of, searched_role, values_of
 from sweeps.analysis.intervals import Interval, t_quantile
 from sweeps.analysis.peaks import Peak
 from sweeps.analysis.regression import Array
 from sweeps.records import TrialRecord
 from sweeps.spec.sweep import Sweep
+from sweeps.spec.values import is_number
 
 RULES = {"linear": 1.0, "square-root": 0.5}
 _PRECISION = 0.01  # in log learning rate: no peak is claimed to be known better than this

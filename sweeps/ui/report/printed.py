@@ -1,6 +1,5 @@
 """The report in a terminal."""
 
-import re
 from collections.abc import Iterable
 
 from rich.text import Text
@@ -8,9 +7,7 @@ from rich.text import Text
 from sweeps.analysis.findings import Findings
 from sweeps.ui.report import sections
 from sweeps.ui.report.blocks import Code, Section, Table
-from sweeps.ui.terminal import console, table
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from sweeps.ui.terminal import console, printable, table
 
 
 def print_short(findings: Findings) -> None:
@@ -39,19 +36,14 @@ def print_full(findings: Findings) -> None:
 
 def print_sections(findings: Findings, parts: Iterable[Section | None]) -> None:
     out = console()
-    out.print(_inert(f"{findings.sweep.name}: {sections.headline(findings)}"), soft_wrap=True)
+    out.print(printable(f"{findings.sweep.name}: {sections.headline(findings)}"), soft_wrap=True)
     for section in filter(None, parts):
-        out.print(Text(f"\n{_inert(section.title)}", style="bold"), soft_wrap=True)
+        out.print(Text(f"\n{printable(section.title)}", style="bold"), soft_wrap=True)
         for block in section.blocks:
             if isinstance(block, Table):
-                rows = ([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in block.rows)
-                out.print(table([_inert(title) for title in block.header], rows))
+                rows = ([printable(cell) if isinstance(cell, str) else cell for cell in row] for row in block.rows)
+                out.print(table([printable(title) for title in block.header], rows))
             elif isinstance(block, Code):
                 print(block.text.rstrip("\n"), end="\n\n")  # to be pasted, so never wrapped or restyled
             else:
-                out.print(_inert(block), soft_wrap=True)
-
-
-def _inert(text: str) -> str:
-    """A trainer's words must not drive the terminal."""
-    return _CONTROL.sub("?", text)
+                out.print(printable(block), soft_wrap=True)

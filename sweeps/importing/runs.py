@@ -1,0 +1,98 @@
+"""Reading old runs, before anything is stored."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sweeps.errors import SpecError
+from sweeps.importing.settings import Settings, variant_named
+from sweeps.scraping import Scrape, scrape
+from sweeps.scraping.files.formats import metric_files_in
+from sweeps.spec.load import Loaded
+from sweeps.variants import load_variants
+
+_LOG_SUFFIXES = (".log", ".out")
+_SAVED_SETTINGS = ("hparams.yaml", "args.yaml", "args.json", ".hydra/config.yaml", "config.yaml", "config.json")
+
+
+@dataclass(frozen=True)
+class OldRun:
+    path: Path
+    scraped: Scrape
+    params: dict[str, Any]
+    baseline: str | None  # the variant whose values these are
+    mismatch: str
+    warnings: list[str]
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for a copy of the run, wherever it lies."""
+        series = sorted((one.name, one.values) for one in self.scraped.series)
+        content = json.dumps([series, self.scraped.config, self.params], sort_keys=True, default=str)
+        return hashlib.sha256(content.encode()).hexdigest()
+
+
+def read_runs(loaded: Loaded, paths: Sequence[Path]) -> list[OldRun]:
+    """All of them, or an error that names each one that cannot be placed in the sweep."""
+    runs, faults = [], []
+    for path in (run for given in paths for run in _runs_in(loaded, given.expanduser())):
+        try:
+            runs.append(_read_run(loaded, path))
+        except SpecError as error:
+            faults.append(f"\n  {path}: {error}")
+    if faults:
+        raise SpecError(f"nothing was imported, because of these runs:{''.join(faults)}")
+    return runs
+
+
+def _runs_in(loaded: Loaded, path: Path) -> Iterator[Path]:
+    """A folder of runs stands for those runs: read as one, their series would merge."""
+    inside = sorted(path.iterdir()) if path.is_dir() and not variant_named(loaded.variants, path, {}) else []
+    named = [child for child in inside if variant_named(loaded.variants, child, {})]
+    logs = [child for child in inside if child.suffix in _LOG_SUFFIXES and child.is_file()]
+    only_logs = len(logs) > 1 and set(logs) <= set(metric_files_in(path))
+    yield from sorted({*named, *logs}) if named or only_logs else [path]
+
+
+def _scrape_run(loaded: Loaded, path: Path) -> Scrape:
+    """Event files hold neither settings nor a traceback, but the files beside them may."""
+    scraped = scrape(path, loaded.sweep.patterns)
+    if not path.is_dir():
+        return scraped
+    for file in filter(Path.is_file, (path / name for name in _SAVED_SETTINGS)):
+        with suppress(SpecError):
+            saved = load_variants([str(file.absolute())], path)
+            if len(saved.names) == 1:  # not a copy of a whole file of variants
+                scraped.config = saved.settings(saved.names[0]) | scraped.config
+    read = set(metric_files_in(path))
+    for log in sorted(file for file in path.iterdir() if file.suffix in _LOG_SUFFIXES and file not in read):
+        beside = scrape(log)
+        scraped.config |= beside.config
+        if scraped.outcome == "ok":
+            scraped.outcome, scraped.failure = beside.outcome, beside.failure
+    return scraped
+
+
+def _read_run(loaded: Loaded, path: Path) -> OldRun:
+    sweep, variants = loaded.sweep, loaded.variants
+    scraped = _scrape_run(loaded, path)
+    variant = variant_named(variants, path, scraped.config)
+    settings = Settings(sweep, scraped.config, variants.settings(variant) if variants and variant else None)
+    params = settings.params()
+    differences = settings.differences(params) if sweep.space.allows(params) else ["it breaks a constraint"]
+
+    warnings = list(scraped.warnings)
+    if not differences:
+        if unchecked := settings.unchecked(params):
+            listed = ", ".join(unchecked[:8]) + (", ..." if len(unchecked) > 8 else "")
+            warnings.append(f"it does not state {listed}; they are taken to be the sweep's")
+        epochs = [epoch for one in scraped.series for epoch in one.epochs or () if epoch is not None]
+        planned = settings.planned_epochs(params)
+        if scraped.outcome == "ok" and epochs and planned and max(epochs) < planned - 1:
+            warnings.append(f"it ends at epoch {max(epochs):g} of {planned:g}, so it may have been cut short")
+    baseline = variant if settings.are_the_variants(params) else None
+    return OldRun(path, scraped, params, baseline, "; ".join(differences), warnings)

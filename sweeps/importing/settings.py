@@ -1,0 +1,177 @@
+"""The settings of an old run: from what it echoed, and from the variant that it is named after."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from sweeps.errors import SpecError
+from sweeps.spec.placeholders import whole_placeholder
+from sweeps.spec.space import Choice, Range, Searched
+from sweeps.spec.sweep import Sweep
+from sweeps.spec.values import is_number
+from sweeps.variants import Variants
+from sweeps.variants.deriving.kinds import is_run_length, never_searched
+
+# Anything else after a variant's name may say how the run differed from it, as in `small-lr0.5`.
+_RERUN = re.compile(r"[-_.](seed|run|v|version)[-_]?\d+$")
+_FOLDERS_UP = 3  # VARIANT/tb_logs/events.out.tfevents.0
+_HARMLESS = {"workers", "worker", "port", "rank", "threads", "device", "pin"}
+_UNSET = "unset"
+
+
+def variant_named(variants: Variants | None, path: Path, echoed: Mapping[str, Any]) -> str | None:
+    """The variant that the run says it used, or whose name its file or a folder just above it has."""
+    if variants is None:
+        return None
+    said = [value for key, value in echoed.items() if re.search("config|cfg|variant", key) and isinstance(value, str)]
+    for name in (*said, *(Path(value).stem for value in said)):
+        if name in variants.names:
+            return name
+    parts = path.resolve().parts[-_FOLDERS_UP:]
+    for last in range(len(parts), 0, -1):
+        for first in range(last):  # a variant in a subfolder has a slash in its name
+            whole = "/".join(parts[first:last])
+            stem = re.sub(r"(\.(log|out|txt|csv|tsv|jsonl|ndjson))?(\.gz)?$", "", whole)
+            for name in (whole, stem, _RERUN.sub("", stem)):
+                if name in variants.names:
+                    return name
+    return None
+
+
+class Settings:
+    """What the run echoed wins over its variant, which may have been edited since or overridden."""
+
+    def __init__(self, sweep: Sweep, echoed: Mapping[str, Any], variant: Mapping[str, Any] | None) -> None:
+        self._sweep = sweep
+        self._variant = variant
+        self._echoed = {_plain_name(key): value for key, value in echoed.items()}
+        self._options = dict(_options(sweep.command))
+        self._keys = {_plain_name(key) for key in (*sweep.base_settings, *sweep.space.parameters)}
+
+    def params(self) -> dict[str, Any]:
+        """The run's values of the searched keys. None is guessed."""
+        space = self._sweep.space
+        found = {key: _typed(one, self._value(key)) for key, one in space.searched.items() if self._states(key)}
+        filled = space.active({key: one.from_unit(0.5) for key, one in space.searched.items()} | found)
+        if missing := [key for key in filled if key not in found]:
+            named = "is not named after a variant" if self._variant is None else "its variant lacks that"
+            raise SpecError(f"it does not echo {', '.join(missing)}, and {named}")
+        for key, value in filled.items():
+            if not isinstance(space.searched[key], Choice) and not (is_number(value) and math.isfinite(value)):
+                raise SpecError(f"its {key} is {value!r}, which is not a number")
+        return filled
+
+    def are_the_variants(self, params: Mapping[str, Any]) -> bool:
+        variant = self._variant
+        return variant is not None and all(_same(variant.get(key, _UNSET), value) for key, value in params.items())
+
+    def differences(self, params: Mapping[str, Any]) -> list[str]:
+        """How its other settings differ from those that a trial with these parameters would get."""
+        expected = self._expected(params)
+        found = {key: self._value(key) for key in expected if self._states(key)}
+        if self._variant is not None:
+            own = {key: value for key, value in self._variant.items() if key not in self._sweep.space.parameters}
+            found = own | {key: _UNSET for key in self._sweep.base_settings if key in expected} | found
+        return [
+            f"{key} is {value!r}, not {expected.get(key, _UNSET)!r}"
+            for key, value in found.items()
+            if not _same(value, expected.get(key, _UNSET)) and _matters(key, value, expected.get(key))
+        ]
+
+    def unchecked(self, params: Mapping[str, Any]) -> list[str]:
+        """The fixed settings that the run does not state."""
+        expected = self._expected(params).items()
+        return [key for key, value in expected if not self._states(key) and _matters(key, value)]
+
+    def planned_epochs(self, params: Mapping[str, Any]) -> float | None:
+        lengths = (
+            value for key, value in self._expected(params).items() if is_run_length(key) and "epoch" in key.lower()
+        )
+        return next(filter(is_number, lengths), None)
+
+    def _expected(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        sweep = self._sweep
+        in_command = {name: _literal(text) for name, text in self._options.items() if "${" not in text}
+        values = {**sweep.base_settings, **in_command, **sweep.space.values(params)}
+        return {key: value for key, value in values.items() if key not in sweep.space.searched}
+
+    def _states(self, key: str) -> bool:
+        return self._echoed_as(key) is not None or key in (self._variant or {})
+
+    def _value(self, key: str) -> Any:
+        name = self._echoed_as(key)
+        return self._echoed[name] if name else (self._variant or {})[key]
+
+    def _echoed_as(self, key: str) -> str | None:
+        """Under the key, the option that carries it, or a longer or shorter path that nothing else could mean."""
+        own = _plain_name(key)
+        carriers = [name for name, text in self._options.items() if whole_placeholder(text) == key]
+        parameter = self._sweep.space.parameters.get(key)
+        if parameter and parameter.flag and not parameter.flag.lstrip("-").startswith(("no", "disable")):
+            carriers.append(parameter.flag)
+        for name in map(_plain_name, (key, *carriers)):
+            if name in self._echoed:
+                return name
+        near = [name for name in self._echoed if _is_ending(name, own)]
+        if len(near) == 1 and [other for other in self._keys if _is_ending(near[0], other)] == [own]:
+            return near[0]
+        return None
+
+
+def _options(command: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """The names and values of `--name value`, `--name=value` and `name=value`."""
+    for word, following in zip(command, (*command[1:], ""), strict=True):
+        if joined := re.fullmatch(r"[-+]*([A-Za-z][\w.-]*)=(.*)", word):
+            yield joined[1], joined[2]
+        elif re.fullmatch(r"--[A-Za-z][\w.-]*", word) and following and not re.match(r"--|\$\{args", following):
+            yield word[2:], following
+
+
+def _plain_name(key: str) -> str:
+    return "_".join(key.lower().replace("-", " ").split())
+
+
+def _is_ending(one: str, other: str) -> bool:
+    return f".{one}".endswith(f".{other}") or f".{other}".endswith(f".{one}")
+
+
+def _matters(key: str, *values: Any) -> bool:
+    """Paths, names, seeds, logging and the machine differ between runs that can be compared."""
+    if any("${" in str(value) for value in values):
+        return False
+    words = set(re.split(r"[\W_]+", key.lower()))
+    if "name" in words and words & {"model", "dataset", "data", "arch", "backbone"}:
+        return True
+    return _HARMLESS.isdisjoint(words) and never_searched(key, [v for v in values if v != _UNSET]) is None
+
+
+def _literal(value: Any) -> Any:
+    """Text that spells a number, a truth value or a list, as that."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value.lower().replace("none", "null").replace("'", '"').translate(str.maketrans("()", "[]")))
+    except (ValueError, RecursionError):
+        return value
+
+
+def _same(one: Any, other: Any) -> bool:
+    one, other = _literal(one), _literal(other)
+    if isinstance(one, int | float) and isinstance(other, int | float):
+        return math.isclose(one, other, rel_tol=1e-6)  # some trainers echo float32
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_same, one, other))
+    return str(one).lower() == str(other).lower()
+
+
+def _typed(parameter: Searched, value: Any) -> Any:
+    """The value as the sweep spells it, so that the run joins the right group."""
+    if isinstance(parameter, Choice):
+        return next((choice for choice in parameter.choices if _same(choice, value)), value)
+    value = _literal(value)
+    if isinstance(parameter, Range) and is_number(value):
+        return int(value) if parameter.integer and float(value).is_integer() else float(value)
+    return value

@@ -1,0 +1,98 @@
+"""Adding old runs to a study."""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+
+from sweeps.analysis.reproduce import locally
+from sweeps.errors import SpecError
+from sweeps.events import METRICS_FILE, OUTPUT_FILE, Outcome, Point
+from sweeps.execution.scoring import is_kept
+from sweeps.importing.runs import OldRun
+from sweeps.records import Proposal, TrialRecord
+from sweeps.scraping import Observation, Series, aggregate, append_observations
+from sweeps.spec.load import Loaded
+from sweeps.spec.orders import make_order
+from sweeps.store import Writer
+
+_FAILURES: dict[str, Outcome] = {"oom": "oom", "diverged": "diverged", "crashed": "crashed"}
+
+
+def add_runs(loaded: Loaded, writer: Writer, runs: Sequence[OldRun]) -> list[tuple[TrialRecord, bool]]:
+    """Each run's trial, and whether it is new."""
+    series = writer.series or _objective_series(loaded, runs)
+    if series and not writer.series:
+        writer.pin_series(series)
+    known = {record.fingerprint: record for record in writer.records if record.outcome != "interrupted"}
+    trials = []
+    for run in runs:
+        if is_new := (fingerprint := run.fingerprint) not in known:
+            record = known[fingerprint] = _to_record(loaded, writer.next_number, run, series)
+            _write_files(loaded, writer, run, record)
+            writer.begin(record)
+            writer.finish(record)
+        trials.append((known[fingerprint], is_new))
+    return trials
+
+
+def _objective_series(loaded: Loaded, runs: Sequence[OldRun]) -> str | None:
+    """The one series that the objective means. Runs that failed may not have got as far as printing it."""
+    metric = loaded.sweep.objective.metric
+    whole = [run for run in runs if run.scraped.outcome == "ok"]
+    names = Counter(name for run in whole for name in run.scraped.match(metric))
+    if metric in names:
+        return metric
+    if len(names) > 1:
+        raise SpecError(f"the objective {metric!r} matches several series: {', '.join(names)}. Name one of them.")
+    if whole and not names:
+        found = ", ".join(dict.fromkeys(one.name for run in whole for one in run.scraped.series)) or "none"
+        raise SpecError(f"no run has the objective {metric!r}. Their series are: {found}.")
+    return next(iter(names), None)
+
+
+def _to_record(loaded: Loaded, number: int, run: OldRun, series: str | None) -> TrialRecord:
+    scraped, objective = run.scraped, loaded.sweep.objective
+    record = TrialRecord.proposed(loaded.sweep.name, number, Proposal(run.params, "imported", baseline=run.baseline))
+    record.source, record.fingerprint, record.mismatch = str(run.path.resolve()), run.fingerprint, run.mismatch
+    record.metrics = {one.name: one.values[-1] for one in scraped.series}
+    record.seconds = max((seconds or 0 for one in scraped.series for seconds in one.seconds or ()), default=0)
+    scored = next((one for one in scraped.series if one.name == series), None)
+    value = aggregate(scored.values, objective.aggregate, objective.maximize) if scored else None
+    if scored:
+        points = enumerate(_observations(scored))
+        record.curve = [Point(i, *seen[1:]) for i, seen in points if is_kept(i) or i == len(scored.values) - 1]
+
+    if scraped.outcome != "ok":
+        record.outcome, record.cause = _FAILURES[scraped.outcome], scraped.failure or "the loss is not finite"
+    elif scored is None:
+        record.outcome, record.cause = "no_metric", f"it has no series {series}"
+    elif value is None:
+        record.outcome, record.cause = "diverged", f"the last value of {series} is not finite"
+    else:
+        record.outcome, record.value = "complete", value
+    return record
+
+
+def _observations(series: Series) -> Iterator[Observation]:
+    counters = (counter or repeat(None) for counter in (series.epochs, series.steps, series.seconds))
+    return (Observation(series.name, *row) for row in zip(series.values, *counters, strict=False))
+
+
+def _write_files(loaded: Loaded, writer: Writer, run: OldRun, record: TrialRecord) -> None:
+    """The log, every metric, and the config and command that would run these settings again."""
+    folder = writer.trial_folder(record.number)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / METRICS_FILE).open("w", encoding="utf-8") as metrics:
+        for series in run.scraped.series:
+            append_observations(metrics, _observations(series))
+    if run.path.is_file() and "tfevents" not in run.path.name and run.path.suffix != ".gz":
+        shutil.copyfile(run.path, folder / OUTPUT_FILE)
+    else:
+        (folder / OUTPUT_FILE).write_text(f"imported from {record.source}\n", encoding="utf-8", errors="replace")
+    if not record.mismatch:
+        order = make_order(loaded, record.number, record.params, record.seed, folder, record.variant, has_gpus=False)
+        record.command = list(map(locally, order.command))
+        for name, text in order.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(locally(text), encoding="utf-8")

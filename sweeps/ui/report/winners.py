@@ -1,0 +1,34 @@
+"""The winners, ready to paste."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from sweeps.analysis.best import Best
+from sweeps.analysis.cells import label
+from sweeps.analysis.reproduce import Reproducer
+from sweeps.ui.report.blocks import MAX_ROWS, Code, Section
+from sweeps.ui.terminal import printable
+
+if TYPE_CHECKING:
+    from sweeps.store import StoredSweep
+
+
+def paste_sections(stored: "StoredSweep", winners: Sequence[Best]) -> list[Section]:
+    if not winners:
+        return []
+    winners = winners[:MAX_ROWS]
+    reproducer = Reproducer(stored.sweep, stored.folder)
+    snippets = "\n".join(reproducer.snippets(winners))
+    commands = [f"# {_caption(best)}\n{reproducer.command(best.record)}" for best in winners if best.record.command]
+    notes = []
+    if reproducer.reuses_names:
+        notes.append(
+            "These reuse each trial's name or folder. If your trainer resumes from checkpoints, move those away first."
+        )
+    parts = [Section("Variants to paste into your config", [*reproducer.notes, Code(snippets)])]
+    return [*parts, Section("Commands that reproduce them", [*notes, Code("\n".join(commands))])] if commands else parts
+
+
+def _caption(best: Best) -> str:
+    """One line, so that nothing in a value gets out of the shell comment."""
+    return " ".join(printable(f"trial {best.trial} {label(best.group)}").split())
