@@ -121,7 +121,8 @@ def _way(sweep: Sweep, key: str) -> str:
         hint = _similar_key(sweep, key)
         return f"The base config {sweep.base!r} has no such key.{hint} If the trainer reads it, mark it new: true."
     config = ", ${sweep.config}" if in_base(sweep, key) or sweep.space.parameters[key].new else ""
-    return f"Add ${{{key}}}{config} or ${{args}} to the command."
+    derived = " If it was derived, `derive` can leave it out." if sweep.variants else ""
+    return f"Add ${{{key}}}{config} or ${{args}} to the command.{derived}"
 
 
 def _similar_key(sweep: Sweep, key: str) -> str:

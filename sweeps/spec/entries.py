@@ -7,7 +7,8 @@ from typing import Any, Literal
 from sweeps.errors import SpecError
 from sweeps.spec.faults import shown
 from sweeps.spec.sections import Expression, Number, Section, Text, plain
-from sweeps.spec.space import Choice, Computed, Distribution, Fixed, Parameter, Range, hashable
+from sweeps.spec.space import Choice, Computed, Distribution, Fixed, Parameter, Range
+from sweeps.spec.values import hashable
 
 _COMMON = {"when", "flag", "false_flag", "new"}
 _FORMS = {"choices": {"choices"}, "range": {"low", "high", "log", "step", "type"}, "value": {"value"}, "expr": {"expr"}}

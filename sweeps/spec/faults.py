@@ -62,7 +62,7 @@ def at(*keys: str | int) -> Iterator[None]:
     except Faults:
         raise
     except SpecError as error:
-        raise Faults((keys, str(error))) from None
+        raise Faults((keys, str(error).removeprefix(f"{keys[-1]}: "))) from None
 
 
 def explain(error: ValidationError) -> Faults:

@@ -1,45 +1,24 @@
 """How the searched learning rates move with the batch size."""
 
 import math
-from typing import TYPE_CHECKING
 
 from sweeps.spec.file import LR_RULES, Spec
-from sweeps.spec.space import Range, Space
+from sweeps.spec.space import Range
 from sweeps.spec.sweep import LrRule, Sweep
-
-if TYPE_CHECKING:
-    from sweeps.variants import Derivation
+from sweeps.variants import Derivation
 
 NARROWEST_WINDOW = 1 / 4  # of a stated range, on a log scale
 
 
-def with_lr_rule(sweep: Sweep, spec: Spec, derivation: "Derivation | None", warnings: list[str]) -> Sweep:
+def with_lr_rule(sweep: Sweep, spec: Spec, derivation: Derivation | None, warnings: list[str]) -> Sweep:
     key = sweep.roles.get("lr", "")
     if derivation and all(derivation.roles.get(role) == sweep.roles.get(role) for role in ("lr", "batch_size")):
         sweep = sweep.model_copy(update={"lr_rule": derivation.lr_rule})
         if key in derivation.space and key not in spec.space:
-            return _derived(sweep.model_copy(update={"lr_slide": derivation.lr_slide}), derivation)
+            return sweep.model_copy(update={"lr_slide": derivation.lr_slide})
     if spec.lr_rule == "auto":
         return sweep
     return _stated(sweep, LR_RULES[spec.lr_rule] if isinstance(spec.lr_rule, str) else spec.lr_rule, warnings)
-
-
-def _derived(sweep: Sweep, derivation: "Derivation") -> Sweep:
-    """The derived range covers the derived batch sizes. If `space` has changed them, it follows."""
-    key = sweep.roles["lr"]
-    lr, sizes = sweep.space.parameters[key], sweep.batch_size_extent()
-    before = sweep.model_copy(update={"space": Space(parameters=dict(derivation.space))}).batch_size_extent()
-    slide = sweep.lr_slide
-    if before is None and sweep.lr_rule:  # it was derived for the base's batch size alone
-        size = sweep.base_settings.get(sweep.roles.get("batch_size", ""))
-        before, slide = (size, size) if isinstance(size, int) and size > 0 else None, sweep.lr_rule.exponent
-    if not (isinstance(lr, Range) and slide and before and sizes) or before == sizes:
-        return sweep
-    shifts = [(new / old) ** slide for new, old in zip(sizes, before, strict=True)]
-    low, high = shifts if slide > 0 else reversed(shifts)
-    lr = lr.model_copy(update={"low": float(f"{lr.low * low:.3g}"), "high": float(f"{lr.high * high:.3g}")})
-    space = sweep.space.model_copy(update={"parameters": {**sweep.space.parameters, key: lr}})
-    return sweep.model_copy(update={"space": space, "lr_slide": slide})
 
 
 def _stated(sweep: Sweep, exponent: float, warnings: list[str]) -> Sweep:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sweeps.errors import SpecError
 from sweeps.events import Pattern
@@ -17,15 +17,13 @@ from sweeps.spec.orders import make_order
 from sweeps.spec.resolve import patterns_of, resolve
 from sweeps.spec.source import Source, read_source
 from sweeps.spec.sweep import Objective, Sweep
-
-if TYPE_CHECKING:
-    from sweeps.variants import Variants
+from sweeps.variants import Variants
 
 
 @dataclass(frozen=True)
 class Loaded:
     sweep: Sweep
-    variants: "Variants | None"
+    variants: Variants | None
     warnings: list[str]
     path: Path | None
 

@@ -7,8 +7,8 @@ from typing import Any
 from sweeps.events import Needs
 from sweeps.spec.expressions import Inactive, evaluate, names_in
 from sweeps.spec.faults import Faults, at
-from sweeps.spec.space import is_number
 from sweeps.spec.sweep import Sweep
+from sweeps.spec.values import is_number
 
 _RULES = {
     "gpus": (

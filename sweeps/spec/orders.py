@@ -13,7 +13,7 @@ from sweeps.spec.needs import needs_of, possible_needs
 from sweeps.spec.program import check_program
 from sweeps.spec.reach import config_keys, placeholders_used
 from sweeps.spec.sweep import Sweep
-from sweeps.spec.wandb_offline import offline_environment
+from sweeps.spec.wandb_offline import offline_environment, offline_files
 
 if TYPE_CHECKING:
     from sweeps.spec.load import Loaded
@@ -43,8 +43,8 @@ def make_order(
         files[ARGUMENTS_FILE] = json.dumps(filling.nested_parameters())
     env = filling.env()
     if sweep.wandb:
-        offline, needed = offline_environment(folder, filling.nested_parameters())
-        env, files = offline | env, files | needed
+        env = offline_environment(folder, env)
+        files |= offline_files(filling.nested_parameters())
 
     return Order(
         number=number,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 from sweeps.errors import SpecError, did_you_mean
 from sweeps.events import Pattern
@@ -12,19 +12,19 @@ from sweeps.spec.faults import Faults, at
 from sweeps.spec.file import Formula, Spec
 from sweeps.spec.learning_rate import with_lr_rule
 from sweeps.spec.placeholders import split_command
-from sweeps.spec.space import Computed, Fixed, Parameter, Space, hashable
+from sweeps.spec.space import Computed, Fixed, Parameter, Space, extent
 from sweeps.spec.sweep import Baseline, Budget, Disk, Objective, Pruner, Resources, Role, Sampler, Sweep
 from sweeps.spec.units import parse_duration, parse_size
-from sweeps.variants import derive, load_variants, recognise_roles
-
-if TYPE_CHECKING:
-    from sweeps.variants import Derivation, Variants
+from sweeps.spec.values import hashable
+from sweeps.variants import Derivation, Variants, derive, load_variants, recognise_roles
 
 
-def resolve(spec: Spec, name: str, workdir: Path, warnings: list[str]) -> tuple[Sweep, "Variants | None"]:
-    variants, base, derivation = _read_variants(spec, workdir)
-    settings = variants.settings(base) if variants and base is not None else {}
+def resolve(spec: Spec, name: str, workdir: Path, warnings: list[str]) -> tuple[Sweep, Variants | None]:
     written = {key: to_parameter(entry) for key, entry in spec.space.items()}
+    variants, derivation = _read_variants(spec, workdir, written)
+    base = derivation.base if derivation else None
+    settings = variants.settings(base) if variants and base is not None else {}
+    warnings += derivation.notes if derivation else ()
     parameters = {**(derivation.space if derivation else {}), **written}
     names = _Names(parameters, settings)
     space = _space(spec, parameters, derivation, names)
@@ -68,12 +68,14 @@ def patterns_of(spec: Spec) -> tuple[Pattern, ...]:
     return tuple(Pattern(pattern.regex, pattern.after) for pattern in spec.metrics.patterns)
 
 
-def _read_variants(spec: Spec, workdir: Path) -> tuple["Variants | None", str | None, "Derivation | None"]:
+def _read_variants(
+    spec: Spec, workdir: Path, written: Mapping[str, Parameter]
+) -> tuple[Variants | None, Derivation | None]:
     if not spec.variants:
         for key in ("base", "derive"):
             if getattr(spec, key):
                 raise Faults(((key,), "needs the config files that it speaks of; add variants: PATH"))
-        return None, None, None
+        return None, None
     with at("variants"):
         variants = load_variants(spec.variants, workdir)
     with at("base"):
@@ -81,7 +83,11 @@ def _read_variants(spec: Spec, workdir: Path) -> tuple["Variants | None", str | 
     known = {key for variant in variants.names for key in variants.settings(variant)}
     roles = {role: key for role, key in spec.roles.model_dump().items() if key in known}
     with at("derive" if spec.derive else "variants"):
-        return variants, base, derive(variants, base, spec.derive, roles, spec.lr_rule)
+        derivation = derive(variants, base, spec.derive, roles, spec.lr_rule)
+        # The learning rates to search depend on the batch sizes, which `space` may have replaced.
+        if sizes := written.get(derivation.roles.get("batch_size", "")):
+            derivation = derive(variants, base, spec.derive, roles, spec.lr_rule, extent(sizes))
+    return variants, derivation
 
 
 class _Names:
@@ -112,7 +118,7 @@ class _Names:
         return did_you_mean(name, [*self._parameters, *self._constants]) or " Add it to space."
 
 
-def _space(spec: Spec, parameters: Mapping[str, Parameter], derivation: "Derivation | None", names: _Names) -> Space:
+def _space(spec: Spec, parameters: Mapping[str, Parameter], derivation: Derivation | None, names: _Names) -> Space:
     bound = {}
     for key, parameter in parameters.items():
         texts = {field: text for field in ("when", "expr") if (text := getattr(parameter, field, None))}
@@ -126,7 +132,7 @@ def _space(spec: Spec, parameters: Mapping[str, Parameter], derivation: "Derivat
     return space
 
 
-def _roles(spec: Spec, space: Space, settings: Mapping[str, Any], derivation: "Derivation | None") -> dict[Role, str]:
+def _roles(spec: Spec, space: Space, settings: Mapping[str, Any], derivation: Derivation | None) -> dict[Role, str]:
     """Weakest first: a key that is searched beats one that only the base config has."""
     derived = dict(derivation.roles) if derivation else {}
     with at("space"):
@@ -157,7 +163,7 @@ def _samples(space: Space, key: str) -> list[Any]:
     return list(getattr(parameter, "choices", ())) or [parameter.from_unit(unit) for unit in (0.25, 0.5, 0.75)]
 
 
-def _compare(spec: Spec, space: Space, roles: Mapping[Any, str], derivation: "Derivation | None") -> tuple[str, ...]:
+def _compare(spec: Spec, space: Space, roles: Mapping[Any, str], derivation: Derivation | None) -> tuple[str, ...]:
     keys = []
     for index, word in enumerate(spec.compare):
         key = word if word in space.parameters else roles.get(word, word)
@@ -173,7 +179,7 @@ def _compare(spec: Spec, space: Space, roles: Mapping[Any, str], derivation: "De
     return tuple(dict.fromkeys(keys))
 
 
-def _how_to_search(key: str, space: Space, derivation: "Derivation | None") -> str:
+def _how_to_search(key: str, space: Space, derivation: Derivation | None) -> str:
     if key in space.parameters:
         return " It is fixed or computed; compare a key that has choices."
     if derivation and key in derivation.varying:
@@ -202,7 +208,7 @@ def _seconds(duration: str | None) -> float | None:
     return None if duration is None else parse_duration(duration)
 
 
-def _baselines(sweep: Sweep, variants: "Variants", derivation: "Derivation") -> tuple[Baseline, ...]:
+def _baselines(sweep: Sweep, variants: Variants, derivation: Derivation) -> tuple[Baseline, ...]:
     space = sweep.space
     found: dict[Any, Baseline] = {}
     for variant in derivation.usable:

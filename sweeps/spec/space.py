@@ -6,7 +6,7 @@ import graphlib
 import itertools
 import math
 import random
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from statistics import NormalDist
@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from sweeps.errors import SpecError
 from sweeps.spec.expressions import Inactive, Undefined, evaluate, holds, names_in
+from sweeps.spec.values import Value, is_number, same_value
 
 MAX_GRID = 200_000  # a parameter with more values than this counts as continuous
 PROBES = 2000
@@ -24,21 +25,6 @@ _EDGE = 1e-12
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def same_value(one: Any, other: Any) -> bool:
-    """Equality in which true is not 1."""
-    return isinstance(one, bool) == isinstance(other, bool) and hashable(one) == hashable(other)
-
-
-def hashable(value: Any) -> Hashable:
-    if isinstance(value, Mapping):
-        return frozenset((key, hashable(item)) for key, item in value.items())
-    return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value
 
 
 class _Parameter(Frozen):
@@ -50,7 +36,7 @@ class _Parameter(Frozen):
 
 class Choice(_Parameter):
     kind: Literal["choice"] = "choice"
-    choices: tuple[Any, ...]
+    choices: tuple[Value, ...]
     weights: tuple[float, ...] | None = None
 
     def from_unit(self, unit: float) -> Any:
@@ -209,7 +195,7 @@ def _ladder(start: float, step: float, indices: range, integer: bool) -> tuple[f
 
 class Fixed(_Parameter):
     kind: Literal["fixed"] = "fixed"
-    value: Any
+    value: Value
 
 
 class Computed(_Parameter):
@@ -225,6 +211,19 @@ def reads(parameter: Parameter) -> tuple[str, ...]:
     """The keys that its `when` and `expr` read."""
     condition = names_in(parameter.when) if parameter.when else ()
     return condition + names_in(parameter.expr) if isinstance(parameter, Computed) else condition
+
+
+def extent(parameter: Parameter) -> list[float]:
+    """Its smallest and largest number; empty if it has none, or is computed."""
+    values: Iterable[Any] = ()
+    if isinstance(parameter, Fixed | Choice):
+        values = parameter.choices if isinstance(parameter, Choice) else [parameter.value]
+    elif isinstance(parameter, Range) and not parameter.step:
+        values = parameter.low, parameter.high
+    elif not isinstance(parameter, Computed):
+        values = parameter.from_unit(0), parameter.from_unit(1)
+    numbers = [value for value in values if is_number(value)]
+    return [min(numbers), max(numbers)] if numbers else []
 
 
 class Space(Frozen):

@@ -5,7 +5,8 @@ from collections.abc import Hashable, Mapping
 from typing import Any, Literal
 
 from sweeps.events import Pattern
-from sweeps.spec.space import Choice, Frozen, Range, Searched, Space, hashable, is_number
+from sweeps.spec.space import Frozen, Space, extent
+from sweeps.spec.values import hashable, is_number
 
 Role = Literal["lr", "batch_size", "warmup", "amp"]
 
@@ -122,8 +123,7 @@ class Sweep(Frozen):
 
     def lr_window(self, batch_size: float | None) -> tuple[float, float]:
         """The part of the learning rate's range that is searched at one batch size."""
-        lr = self.space.searched[self.roles["lr"]]
-        low, high = (lr.low, lr.high) if isinstance(lr, Range) else _extent(lr)
+        low, high = extent(self.space.parameters[self.roles["lr"]])
         sizes = self.batch_size_extent()
         if not (self.lr_slide and sizes and batch_size):
             return low, high
@@ -136,17 +136,9 @@ class Sweep(Frozen):
         key = self.roles.get("batch_size", "")
         if key not in self.space.parameters:
             return None
-        if key in self.space.searched:
-            sizes = _extent(self.space.searched[key])
-        else:
+        sizes: list[Any] = extent(self.space.parameters[key])
+        if not sizes:
             sizes = [self.space.values(drawn).get(key) for drawn in self.space.probes({}) if self.space.allows(drawn)]
         if sizes and all(is_number(size) and size > 0 for size in sizes):
             return min(sizes), max(sizes)
         return None
-
-
-def _extent(parameter: Searched) -> Any:
-    """Its smallest and largest number."""
-    values = parameter.choices if isinstance(parameter, Choice) else (parameter.from_unit(0), parameter.from_unit(1))
-    numbers = [value for value in values if is_number(value)]
-    return (min(numbers), max(numbers)) if numbers else ()

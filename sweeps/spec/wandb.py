@@ -40,7 +40,7 @@ def translate(data: Mapping[str, Any]) -> Translation:
     warnings: list[str] = []
     method = _method(data)
     space, nested = translate_parameters(data.get("parameters"), method == "grid", warnings)
-    keys = {"command": _command(data, warnings), "space": space, "sampler": SAMPLERS[method]}
+    keys: dict[str, Any] = {"command": _command(data, warnings), "space": space, "sampler": SAMPLERS[method]}
     extras: dict[str, Any] = {"wandb": True, "nested": nested}
     target = None
     if "objective" not in data:

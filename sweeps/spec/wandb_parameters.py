@@ -9,7 +9,8 @@ from sweeps.errors import SpecError, did_you_mean
 from sweeps.spec.entries import checked_choices
 from sweeps.spec.faults import Faults, Keys, at, describe, shown
 from sweeps.spec.sections import as_number, plain
-from sweeps.spec.space import Choice, Distribution, Fixed, Parameter, Range, same_value
+from sweeps.spec.space import Choice, Distribution, Fixed, Parameter, Range
+from sweeps.spec.values import same_value
 
 _BOUNDED = ("uniform", "log_uniform", "log_uniform_values")
 _SHAPED = {"normal": {"mu": 0, "sigma": 1}, "log_normal": {"mu": 0, "sigma": 1}, "beta": {"a": 1, "b": 1}}

@@ -11,8 +11,9 @@ from sweeps.events import LATE_VALUES, Order
 from sweeps.spec.load import Loaded
 from sweeps.spec.orders import config_values
 from sweeps.spec.reach import placeholders_used
-from sweeps.spec.space import Choice, Computed, Distribution, Fixed, Parameter, same_value
+from sweeps.spec.space import Choice, Computed, Distribution, Fixed, Parameter
 from sweeps.spec.sweep import Sweep
+from sweeps.spec.values import same_value
 
 MOST_SHOWN = 24
 # What a worker on this machine might choose.
