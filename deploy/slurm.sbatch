@@ -76,8 +76,8 @@ start_ray() {
 
 stop_ray() {
   local output
-  # This reaches the job's steps and not this script. A signal to srun would kill a node before it had cleaned up.
-  scancel --quiet --signal=TERM "$JOB" 2>/dev/null || true
+  # This reaches the steps, not this script. Slurm logs TERM as an error, and a signalled srun kills its node outright.
+  scancel --quiet --signal=HUP "$JOB" 2>/dev/null || true
   for output in "${outputs[@]}"; do timeout 30 cat <&"$output" || true; done
 }
 
