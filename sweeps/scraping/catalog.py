@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 
 from sweeps.scraping.vocabulary import BEST_WORDS, PHASES, phase_in, spaced, words
 
 MAX_SERIES = 2000
+CONSOLE = "/console"
 
 _PIECES = re.compile(r"([^\W_]+)")
 _UNWANTED = re.compile(r"[^\w@/.+%\U000f0000-\U0010ffff-]+")  # the last range marks numbers in a skeleton
@@ -15,7 +16,7 @@ _UNWANTED = re.compile(r"[^\w@/.+%\U000f0000-\U0010ffff-]+")  # the last range m
 
 def split_label(printed: str) -> tuple[str | None, str]:
     """`Val Loss`, `val_loss` and `loss/val` are all ("valid", "loss")."""
-    pieces = _PIECES.split(printed.replace("'s ", " "))
+    pieces = _PIECES.split(printed.replace("'s ", " ").replace("^", ""))
     pieces[1::2] = [spaced(word) if phase_in(word) else word for word in pieces[1::2]]
     pieces = _PIECES.split("".join(pieces).lower())
     phases = [index for index in range(1, len(pieces), 2) if pieces[index] in PHASES]
@@ -37,6 +38,11 @@ class Entry:
     example: str
     unit: str | None = None
     labels: list[str] = field(default_factory=list)  # as printed
+    place: str = ""  # what ends the names from this source, where a trial has several
+
+    @property
+    def local_name(self) -> str:
+        return self.name.removesuffix(self.place)
 
 
 class Catalog:
@@ -52,24 +58,21 @@ class Catalog:
 
         The same origin gets the same series, so a file that is read again from its start keeps its names.
         """
+        origin = (entry.place, origin)
         if origin in self._by_origin:
             return self._by_origin[origin]
-        stem = "/".join(filter(None, (entry.phase, entry.label)))
-        entry.name = f"{stem}/{part}" if part else stem
-        if entry.name in self.reserved:
+        plain = "/".join(filter(None, (entry.phase, entry.label, part)))
+        if plain in self.reserved:
             return None
         if len(self.entries) >= MAX_SERIES:
             self._warn(f"kept only the first {MAX_SERIES:,} series")
             return None
-        if first := self.entries.get(entry.name):
-            joint = f"{entry.name}-" if part else f"{entry.name}/"
-            if first.source != entry.source:
-                alternatives = ["file" if entry.source else "console"]
-            names = (joint + word for word in alternatives if word)
-            free = next((name for name in names if name not in self.entries), None)
-            entry.name = free or next(joint + str(n) for n in count(2) if joint + str(n) not in self.entries)
-            if first.source != entry.source:
-                self._warn(f"two sources report {first.name}: the later one's series is {entry.name}")
+        if (first := self.entries.get(plain + entry.place)) and first.source != entry.source:
+            alternatives = ["_".join(words(entry.source.rpartition(".")[0] or entry.source))]
+            self._warn(f"{first.source} and {entry.source} both hold {plain}; the plain name is the first one's")
+        extras = chain(filter(None, alternatives), map(str, count(2)))
+        names = chain([plain], (f"{plain}{'-' if part else '/'}{extra}" for extra in extras))
+        entry.name = next(name + entry.place for name in names if name + entry.place not in self.entries)
         self._by_origin[origin] = entry
         return self.keep(entry)
 
@@ -92,7 +95,7 @@ def match(metric: str, entries: Iterable[Entry]) -> list[str]:
     """The series that fit the closest reading of `metric` that any series fits."""
     entries = list(entries)
     asked = metric.strip().lower()
-    phase, label = split_label(metric)
+    phase, label = split_label(metric.removesuffix(CONSOLE))
     wanted = words(label)
     stem = "/".join(filter(None, (phase, label)))
     twin = {"valid": "eval", "eval": "valid"}.get(phase or "")
@@ -108,15 +111,18 @@ def match(metric: str, entries: Iterable[Entry]) -> list[str]:
 
     readings: list[Callable[[Entry], bool]] = [
         lambda entry: entry.name == asked,
-        lambda entry: entry.name == stem,
+        lambda entry: entry.local_name in (asked, stem),
         lambda entry: in_phase(entry) and _letters(entry.label) == _letters(label),
         lambda entry: _letters(metric) in map(_letters, entry.labels),
-        lambda entry: in_phase(entry) and _letters(entry.name.removeprefix(f"{entry.phase}/")) == _letters(label),
+        lambda entry: in_phase(entry) and _letters(entry.local_name.removeprefix(f"{entry.phase}/")) == _letters(label),
         lambda entry: twin is not None and entry.phase == twin and _letters(entry.label) == _letters(label),
         lambda entry: in_phase(entry) and ends_so(entry),
     ]
     for fits in readings:
-        if found := [entry.name for entry in entries if fits(entry)]:
+        if found := [entry for entry in entries if fits(entry)]:
             # A line that announces a record comes only in some trials, so it must not make a name ambiguous.
-            return [name for name in found if not name.endswith("/best")] or found
+            found = [entry for entry in found if not entry.local_name.endswith("/best")] or found
+            found.sort(key=lambda entry: (entry.place == CONSOLE, entry.place), reverse=True)
+            names = {entry.local_name: entry.name for entry in found}  # of the same series twice, the earlier source
+            return [entry.name for entry in entries if entry.name in names.values()]
     return []

@@ -1,5 +1,6 @@
 """What all the sources of one run report to."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,8 +21,15 @@ class Findings:
         self.health = Health()
         self.catalog = Catalog(self.warn)
         self.catalog.reserved = {group.lower() for regex, _ in self.patterns for group in series_groups(regex)}
+        self.place = ""
         self.observations: list[Observation] = []
         self.first_epochs: dict[str, float] = {}  # of series whose first epoch was printed only after its values
+
+    def at(self, place: str) -> "Findings":
+        """The same findings, with its own observations and a last part for its series' names."""
+        view = copy.copy(self)
+        view.place, view.observations = place, []
+        return view
 
     def warn(self, message: str) -> None:
         if message not in self.warnings and len(self.warnings) < MAX_WARNINGS:

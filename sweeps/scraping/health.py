@@ -90,7 +90,7 @@ class Health:
 
     def loss(self, entry: Entry, per_step: bool) -> Loss | None:
         """The watch on this series, if it is a loss."""
-        if entry.name.endswith("/best") or not is_loss(entry.label):
+        if entry.local_name.endswith("/best") or not is_loss(entry.label):
             return None
         return self._losses.setdefault(entry.name, Loss(entry, DIVERGED_STEPS if per_step else DIVERGED_EPOCHS))
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sweeps.events import Pattern
+from sweeps.scraping.catalog import CONSOLE
 from sweeps.scraping.files.following import Follower
 from sweeps.scraping.findings import Findings
 from sweeps.scraping.observations import Observation
@@ -12,10 +13,14 @@ from sweeps.scraping.text.log import Log
 
 
 class Reader:
-    """Make it before the command starts: what `files` (paths, folders or globs) hold by then is ignored."""
+    """Make it before the command starts: what `files` (paths, folders or globs) hold by then is ignored.
+
+    Which source reports first is a matter of timing, so it must not decide a name: the first of `files` has the
+    plain names, and the others' end in `/file2`, `/file3` and `/console`.
+    """
 
     def __init__(self, files: Sequence[str | Path] = (), patterns: Sequence[Pattern] = ()) -> None:
-        self._findings = Findings(patterns)
+        self._findings = Findings(patterns).at(CONSOLE if files else "")
         self._console = Log(self._findings)
         self._follower = Follower([str(file) for file in files], self._findings)
 
@@ -26,14 +31,13 @@ class Reader:
 
     def poll(self) -> list[Observation]:
         """What the files have gained."""
-        self._follower.poll()
-        return self._findings.take()
+        return self._follower.poll()
 
     def close(self) -> list[Observation]:
         self._console.close()
-        self._follower.close()
+        observations = self._findings.take() + self._follower.close()
         self._findings.health.ended = True
-        return self._findings.take()
+        return observations
 
     def match(self, metric: str) -> list[str]:
         """The series so far that a name or a printed label means. Several is ambiguous."""

@@ -1,5 +1,6 @@
 """Files that a running trainer appends to, replaces or rewrites."""
 
+import contextlib
 import glob
 import os
 from array import array
@@ -11,6 +12,7 @@ from sweeps.events import METRICS_FILE, OUTPUT_FILE
 from sweeps.scraping.files.delimited import Delimited
 from sweeps.scraping.files.formats import BLOCK_BYTES, Format, metric_files_in, open_format
 from sweeps.scraping.findings import Findings
+from sweeps.scraping.observations import Observation
 
 _POLL_BYTES = 1 << 20  # of each file, so that a huge one cannot hold up the console
 _SAMPLE_BYTES = 4096
@@ -33,7 +35,18 @@ class _File:
             self._offset, self._stamp, self._is_old = status.st_size, (status.st_ino, status.st_mtime_ns), True
             self._edges = self._read_edges(file)
 
-    def read(self, limit: float) -> None:
+    def read(self, limit: float, closing: bool) -> list[Observation]:
+        try:
+            self._read(limit)
+        except FileNotFoundError:
+            pass  # it is being replaced
+        except OSError as error:
+            self._findings.warn(f"cannot read {self._path}: {error.strerror}")
+        if closing and self._format:
+            self._format.close()
+        return self._without_repeats(self._findings.take())
+
+    def _read(self, limit: float) -> None:
         with open(self._path, "rb") as file:
             status = os.fstat(file.fileno())
             stamp = (status.st_ino, status.st_mtime_ns)
@@ -49,12 +62,6 @@ class _File:
                 self._format.feed(block)
                 self._offset, self._is_old = self._offset + len(block), False
             self._stamp, self._edges = stamp, self._read_edges(file)
-        self._drop_repeats()
-
-    def close(self) -> None:
-        if self._format:
-            self._format.close()
-            self._drop_repeats()
 
     def _open(self, start: bytes) -> Format:
         opened = open_format(self._name, start, self._findings)
@@ -70,10 +77,10 @@ class _File:
         self._format, self._offset, self._edges, self._is_old = None, 0, (b"", b""), False
         self._repeated.clear()
 
-    def _drop_repeats(self) -> None:
+    def _without_repeats(self, observations: list[Observation]) -> list[Observation]:
         """Some loggers write their whole history again, with a new column or row."""
         fresh = []
-        for observation in self._findings.take():
+        for observation in observations:
             reported, index = self._reported[observation.series], self._repeated[observation.series]
             if index < len(reported) and repr(reported[index]) == repr(observation.value):
                 self._repeated[observation.series] += 1
@@ -82,7 +89,7 @@ class _File:
             reported.append(observation.value)
             self._repeated[observation.series] = len(reported)
             fresh.append(observation)
-        self._findings.observations = fresh
+        return fresh
 
 
 class Follower:
@@ -90,41 +97,27 @@ class Follower:
         self._places = places
         self._findings = findings
         self._files: dict[Path, _File] = {}
-        for file in self._discover():
-            try:
+        self._discover()
+        for file in self._files.values():
+            with contextlib.suppress(OSError):
                 file.skip_contents()
-            except OSError:
-                continue
 
-    def poll(self) -> None:
-        self._read(_POLL_BYTES, closing=False)
+    def poll(self) -> list[Observation]:
+        self._discover()
+        return [one for file in self._files.values() for one in file.read(_POLL_BYTES, closing=False)]
 
-    def close(self) -> None:
-        self._read(float("inf"), closing=True)
+    def close(self) -> list[Observation]:
+        self._discover()
         for place in self._places:
             if not _find(place):
                 self._findings.warn(f"no metric file appeared at {place}")
+        return [one for file in self._files.values() for one in file.read(float("inf"), closing=True)]
 
-    def _read(self, limit: float, closing: bool) -> None:
-        self._discover()
-        observations = self._findings.take()
-        for path, file in self._files.items():
-            try:
-                file.read(limit)
-            except FileNotFoundError:
-                pass  # it is being replaced
-            except OSError as error:
-                self._findings.warn(f"cannot read {path}: {error.strerror}")
-            observations += self._findings.take()
-            if closing:
-                file.close()
-                observations += self._findings.take()
-        self._findings.observations = observations
-
-    def _discover(self) -> list[_File]:
-        found = {path: name for place in self._places for path, name in _find(place) if path not in self._files}
-        self._files |= {path: _File(path, name, self._findings) for path, name in found.items()}
-        return [self._files[path] for path in found]
+    def _discover(self) -> None:
+        for number, place in enumerate(self._places, 1):
+            for path, name in _find(place):
+                if path not in self._files:
+                    self._files[path] = _File(path, name, self._findings.at(f"/file{number}" if number > 1 else ""))
 
 
 def _find(place: str) -> list[tuple[Path, Path]]:

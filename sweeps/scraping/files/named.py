@@ -44,7 +44,9 @@ class NamedValues:
         example = f"{self._example} {printed!r}" + (f" of {group!r}" if group else "")
         phase, label = split_label(printed)
         group_phase, part = split_label(group)
-        entry = Entry("", phase or group_phase or self._phase, label, self._source, example, labels=[printed])
+        entry = Entry(
+            "", phase or group_phase or self._phase, label, self._source, example, None, [printed], self._findings.place
+        )
         return (
             catalog.add((self._source, printed, group), entry, "_".join(words(part))) if entry.phase or label else None
         )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sweeps.scraping.text.skeleton import ANY, MARK, STAMP, WHOLE, slot
 from sweeps.scraping.vocabulary import counter_kind, words
 
-_RATE = rf"(?:{ANY}|\?) ?[kMG]? ?(?:\w+/s|s/\w+)"
+_RATE = rf"(?:{ANY}|\?) ?[kMG]? ?(?:\w+/s\b|s/\w+)"
 _TIMES = rf"\[(?:{STAMP}|{WHOLE}:{WHOLE})[^,\]]*(?:, *{_RATE})?(?P<postfix>(?:[^\[\]]|\[[^\[\]]*\])*)(?:\]|$)"
 TQDM = re.compile(rf"(?:{ANY}% ?(?:\|[^|]*\|)? *|\|[^|\w]*\| *)(?P<at>{ANY})[kMG]?/(?P<of>{ANY}|\?)[kMG]? {_TIMES}")
 _ENDLESS = re.compile(rf"(?P<at>{WHOLE})(?P<of>)[a-z]{{2,8}} {_TIMES}")

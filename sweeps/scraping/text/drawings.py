@@ -85,7 +85,9 @@ class Drawings:
 
     @staticmethod
     def _is_over(drawing: _Drawing) -> bool:
-        return drawing.is_complete and not drawing.is_overlaid
+        """A summary bar may be drawn once more, with the validation's results, after a callback's message."""
+        bar = drawing.template.bar
+        return drawing.is_complete and not drawing.is_overlaid and not (bar and bar.is_summary and drawing.of != 1)
 
     def _count(self, key: Hashable) -> None:
         drawing, tracker = self.held.pop(key), self._tracker

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from sweeps.scraping.text.skeleton import OPAQUE
+from sweeps.scraping.text.skeleton import OPAQUE, STAMP
 from sweeps.scraping.vocabulary import FILLER_WORDS, PHASES, STOP_WORDS, is_counter_word, words
 
 _STARTING = {
@@ -17,32 +17,35 @@ _STARTING = {
     "running",
     "run",
     "resuming",
+    "continue",
     "loop",
     "开始",
 }
 _REPORTING = {"result", "results", "metrics", "performance", "summary", "final", "stats", "report", "scores", "best"}
 _ENDING = {"finished", "done", "complete", "completed", "end", "ended"}
+_IS_A_VALUE = re.compile(rf"{OPAQUE}|[:=] *{STAMP}|_\w+ *[:=] *\S")
 _CHORES = re.compile(
     r"(?:load|download|prepar|build|creat|sav|read|process|pars|generat|skip|us|split|sanity|init|tokeniz|map|cach)"
     r"(?:e|ed|ing)?|files?|size|shape|no|not|will|without|every|path|dir|config\w*|arg\w*|param\w*|loader"
+    r"|.*(?:加载|配置|保存|参数).*|[\u4e00-\u9fff]{5,}"
 )
 
 
 class Heading(NamedTuple):
-    phase: str | None  # None ends the phase before it
+    phase: str | None
     title: str = ""  # what tells it from other headings of its phase
     is_weak: bool = False  # a bar's title: what follows a validation bar may sum up the whole epoch
 
 
 def as_heading(text: str, of_bar: bool) -> Heading | None:
     said = [word for word in words(text) if not word.isdigit()]
-    if not said or len(said) > 8 or OPAQUE in text or any(map(_CHORES.fullmatch, said)):
+    if not said or len(said) > 8 or _IS_A_VALUE.search(text) or any(map(_CHORES.fullmatch, said)):
         return None
     phases = {PHASES[word] for word in said if word in PHASES}
     phases -= {"eval"} if len(phases) > 1 else set()
     known = STOP_WORDS | FILLER_WORDS | _STARTING | _REPORTING | _ENDING
     others = [word for word in said if word not in known and word not in PHASES and not is_counter_word(word)]
-    looks_like_title = not of_bar and bool(re.search(r"[:：]\s*$|^\s*[-=*#]{2}|\.\.\.\s*$", text))
+    looks_like_title = not of_bar and bool(re.search(r"[:：]\s*$|^\s*[-=*#]{2}|(?:\.\.\.|…)\s*$", text))
     title = "_".join([word for word in said if word in ("final", "best")] + others[:2])
     if len(phases) != 1 or len(others) > 1 + looks_like_title:
         return Heading(None, title, True) if looks_like_title and title and not phases else None
@@ -50,4 +53,4 @@ def as_heading(text: str, of_bar: bool) -> Heading | None:
     if not _ENDING.isdisjoint(said) and phase != "train":
         return None  # its results may follow
     is_whole_run = phase == "train" and not (_STARTING | _ENDING).isdisjoint(said)
-    return Heading(None) if is_whole_run else Heading(phase, title, of_bar)
+    return Heading(phase, "", True) if is_whole_run else Heading(phase, title, of_bar)

@@ -22,10 +22,10 @@ _BREAK = re.compile(
     r"|(?<!\w)'|'(?!s )|\b(?:True|False|None|N/A)\b|[\u2190-\u27ff\U0001f000-\U0001faff]"
 )
 _QUALIFIED = re.compile(
-    rf"(?<=[\w{MARKS}@]) ?(?:\([^():=]{{1,30}}\)|\[[^\[\]:=]{{1,30}}\]|\(\w+\) @\[[^\[\]]{{1,70}}\])$"
+    rf"(?<=[\w{MARKS}@])(?: +\(\w+\) @\[[^\[\]]{{1,70}}\]| ?\([^():=]{{1,30}}\)| ?\[[^\[\]:=]{{1,30}}\])$"
 )
 _AFTER = re.compile(rf" ([^\W\d][\w@ -]{{0,40}}?)(?= *(?:[,;|)\]]|\.?$)| (?:on|in|at|after|with|and|for) (?!{ANY}))")
-_NUMBERED = re.compile(rf"(?i)(?:(?<=top)|(?<=@))[ -]*({ANY})|{ANY}")
+_NUMBERED = re.compile(rf"(?i)(?:(?<=top)|(?<=@))[ -]*({ANY})|{ANY}(?![a-z][ _])")
 _WORDS_BEFORE_METRIC = 2
 _MAX_WORDS = 4
 
@@ -83,7 +83,7 @@ def _first_of_label(tokens: list[str]) -> int:
     if tokens and "_" in tokens[-1] and (metric is None or is_metric(tokens[-1])):
         first = len(tokens) - 1
         modifiers = {*BEST_WORDS, *PHASES, "avg", "average", "mean", "final", "max", "min"}
-        while first and lowered[first - 1] in modifiers:
+        while first and (lowered[first - 1] in modifiers or lowered[first - 1].endswith("'s")):
             first -= 1
         return first
     if metric is None:

@@ -10,7 +10,7 @@ from sweeps.scraping.text.blocks import Box, SpreadDict, opens_a_dict
 from sweeps.scraping.text.drawings import Drawings
 from sweeps.scraping.text.preamble import Preamble
 from sweeps.scraping.text.skeleton import NUMBER, restore
-from sweeps.scraping.text.tables import Header, columns_for
+from sweeps.scraping.text.tables import Header, columns_for, with_spaced_commas
 from sweeps.scraping.text.templates import Template, analyse
 from sweeps.scraping.text.tracker import Tracker
 
@@ -53,13 +53,17 @@ class Log:
             numbers = parts[1::3]
             del parts[1::3]
             key = tuple(parts)
-            template = templates.get(key) or self._learn(key, line)
-            if template.constants:
-                numbers += template.constants
-            if template.is_plain and preamble.is_over and not blocks and not held:
-                tracker.record(template, numbers, line)
-            else:
-                self._read_line(template, numbers, line, stream)
+            try:
+                template = templates.get(key) or self._learn(key, line)
+                if template.constants:
+                    numbers += template.constants
+                if template.is_plain and preamble.is_over and not blocks and not held:
+                    tracker.record(template, numbers, line)
+                else:
+                    self._read_line(template, numbers, line, stream)
+            except (ArithmeticError, LookupError, ValueError, RecursionError) as error:
+                # One odd line must not cost a trial its other lines.
+                self._findings.warn(f"could not read a line ({error!r}): {line[:100]}")
             if patterns:
                 patterns.read(line.rstrip("\r\x0b"), tracker.epoch, tracker.step)
 
@@ -72,6 +76,8 @@ class Log:
         template.is_plain &= not opens_a_dict(template.body)
         if not (template.pieces or template.is_plain or template.is_settings):
             template.sign = sign_in(line)
+        if template.says.has_decimal_comma:
+            self._findings.warn("a metric is printed with a decimal comma, which cannot be read reliably")
         return template
 
     def _read_line(self, template: Template, numbers: list[str], line: str, stream: int) -> None:
@@ -84,8 +90,16 @@ class Log:
                 return
         if self._joins_block(template, numbers, stream):
             return
+        if self._headers and "," in self._headers[0].line and (spaced := with_spaced_commas(template.body, numbers)):
+            self._read_lines([spaced], stream)
+            return
         if template.header:
-            self._keep_header(Header(template.header, restore(template.body, numbers)))
+            self._keep_header(
+                Header(
+                    tuple(tuple(restore(cell, numbers) for cell in cells) for cells in template.header),
+                    restore(template.body, numbers),
+                )
+            )
         elif template.row and self._headers:
             template = self._as_row(template, numbers)
         if template.bar or (template.ending and template.says.fields):

@@ -55,10 +55,12 @@ class Preamble:
     def _is_training(self, template: Template, numbers: list[str]) -> bool:
         says, settings = template.says, self._settings
         if says.is_counted:
-            if says.fields or says.total is not None or "/" in template.body:
+            if says.fields or self._has_metrics or says.total is not None or "/" in template.body:
                 return True
-            index = says.step if says.epoch is None else says.epoch
             is_keyed = ":" in template.body or "=" in template.body
+            if is_keyed and settings.in_block and ("_" in template.body or template.body[0].isspace()):
+                return False
+            index = says.step if says.epoch is None else says.epoch
             return counter(numbers[index or 0]) <= 1 or not (is_keyed or settings.in_block)
         if self._has_metrics:
             return any(one.is_metric or not is_setting(one.label) for one in says.fields)
@@ -93,7 +95,7 @@ class Preamble:
         found = self._settings.read(restore(template.body, numbers))
         for key, value in found.items():
             if len(self._config) < _MAX_SETTINGS and not (only_settings and not is_setting(key)):
-                if not (self.is_over or self._has_metrics):
+                if not (self.is_over or self._has_metrics) and value != [self._config.get(key)]:
                     self._config[key] = value
                 elif not is_rate(key) or template.is_settings or not self.is_over:
                     self._config.setdefault(key, value)

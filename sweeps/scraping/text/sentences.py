@@ -10,6 +10,7 @@ from sweeps.scraping.vocabulary import (
     STOP_WORDS,
     counter_kind,
     is_incidental,
+    is_loss,
     is_metric,
     is_rate,
     phase_in,
@@ -40,6 +41,7 @@ _COMPARISON = re.compile(
     rf"|\(\* {WHOLE} = [^)]*\)|(?:best|previous|prev)?[: ]*{DECIMAL}%? *(?:-+>|→) *{DECIMAL}.*"
 )
 _PHASE_AT_END = re.compile(r"(?i)\W*(?:(?:on|for|in) (?:the )?)?(\w+)(?: (?:set|data|split))?\W*")
+_PHASE_AFTER = re.compile(r" ?\((\w+)\)(?! ?[:=]| [^\W\d])")
 _IDENTIFYING = {
     "class",
     "task",
@@ -99,6 +101,8 @@ class _Sentence:
             return True
         if re.search(r"(?i)(?:\btop|@) *$", before) and re.match(rf"\)? *(?:[:=]|[^\W\d]|{DECIMAL})", after):
             return True
+        if re.match(r"[A-Za-z][ _]", after) and not (tail[0] or is_decimal(mark) or before.rstrip()[-1:] in (":", "=")):
+            return True  # 3D
         said = words(before[-20:])
         in_prose = bool(said) and said[-1] in ("the", "on", "over", "of", "all") and before.endswith(" ")
         return in_prose and not (is_decimal(mark) or tail[0]) and bool(re.match(r" [^\W\d]", after))
@@ -124,12 +128,28 @@ class _Sentence:
             return after[1]
         if not gap.label and "/" in (tail["unit"] or "") and tail["unit"].strip()[0] != "/":
             gap = Gap(gap.context, tail["unit"].strip(), tail["unit"].strip(), ":")
+        if (of := _PHASE_AFTER.match(self._text, end)) and of[1].lower() in PHASES:
+            label = gap.label or (into.fields[-1].label if into.fields else "")
+            gap, end = Gap(gap.context, f"{label} ({of[1]})", f"{label} ({of[1]})", ":"), of.end()
+        elif not into.fields and is_decimal(mark):
+            gap = self._completed(gap)
         into.note(gap.context)
+        if not is_decimal(mark) and is_metric(gap.label) and re.match(rf",{WHOLE}", self._text[end : end + 2]):
+            into.has_decimal_comma = True
         if self._is_a_value(gap, mark, tail):
             self._add(gap, mark, tail)
         else:
             into.note(gap.printed)
         return end
+
+    def _completed(self, gap: Gap) -> Gap:
+        """A label for the first number of `Epoch 3: 0.4`, and a whole one for `Accuracy of class: cat is 0.4`."""
+        if not gap.label and gap.is_explicit and self._into.is_counted and not words(gap.context):
+            return gap._replace(printed="value", label="value") if not self._unlabelled else gap
+        subject = next(filter(is_metric, words(gap.context)[-4:]), None)
+        if subject and gap.label and not (is_metric(gap.label) or is_incidental(gap.label) or phase_in(gap.label)):
+            return gap._replace(label=f"{subject} {gap.label}")
+        return gap
 
     def _after_counter(self, gap: Gap, end: int) -> int:
         *before, last = gap.printed.split() or [""]
@@ -171,7 +191,9 @@ class _Sentence:
 
     def _is_unlabelled_counter(self, gap: Gap, total: str | None, end: int) -> bool:
         """`[3/10]`, `[3, 200]`, `[50]` or a leading `50:`, before the first metric."""
-        text = self._text
+        text, fields = self._text, self._into.fields
+        if total and "[" in gap.joint and not gap.label and fields and is_loss(fields[-1].label):
+            return True  # not after an accuracy, whose fraction it would be
         if any(field.is_metric for field in self._into.fields) or is_metric(gap.label):
             return False
         if total:
@@ -183,7 +205,9 @@ class _Sentence:
         if self._unlabelled and gap.context.strip() == "," and text[end : end + 1] == "]":
             return True
         at_start = self._start == 0 and not (gap.label or words(gap.context))
-        return at_start and bool(re.match(rf"[:)]?\s+(?:\| *)?[^\W\d]|:\s+{DECIMAL}| \|", text[end : end + 12]))
+        return at_start and bool(
+            re.match(rf"(?::| ?\))?\s+(?:\| *|\[)?[^\W\d]|:\s+{DECIMAL}| \|", text[end : end + 12])
+        )
 
     def _is_a_value(self, gap: Gap, mark: str, tail: re.Match[str]) -> bool:
         said = words(gap.label)
@@ -192,8 +216,7 @@ class _Sentence:
             not said
             or not _BOOKKEEPING.isdisjoint(said[-2:])
             or gap.label == "v_num"
-            or (said[-1].isdigit()
-            and len(said) == 1)
+            or (said[-1].isdigit() and len(said) == 1)
         ):
             return False
         if self._text[tail.start() - 2 : tail.start() - 1] == "/":
@@ -227,6 +250,14 @@ class _Sentence:
             return
         field = into.add(gap.printed, gap.label, mark, unit, hint)
         field.over = tail["total"] if is_fraction else None
+        if (
+            tail["total"]
+            and is_decimal(mark)
+            and not tail["third"]
+            and field.is_metric
+            and is_decimal(tail["total"][0])
+        ):
+            into.add(gap.printed, gap.label, tail["total"], unit)
         field.more = tuple(_DURATION_PART.findall(tail["more"] or ""))
         if (
             tail["aside"]

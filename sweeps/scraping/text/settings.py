@@ -94,6 +94,8 @@ class Settings:
             found = {spaced[1]: literal(spaced[2])}
         else:
             found = dict(_pairs(line))
+        if "value" in found and (name := found.get("key") or found.get("name")):
+            found = {str(name): found["value"]}
         self.in_block = bool(found)
         parents = "".join(f"{name}." for _, name in self._parents)
         return {parents + key: value for key, value in found.items()}

@@ -11,7 +11,7 @@ from sweeps.scraping.vocabulary import is_counter_word, is_metric
 # Digits that belong to a word (`acc1`, `top-5`, `ndcg@10`) are not numbers. The first character is a plain set and
 # the lookbehinds follow it, because that lets the engine skip through text.
 NUMBER = re.compile(
-    r"([-\d](?<![A-Za-z\d_@.].)(?<![A-Za-z]-\d)(?<![-+)\]]-)(?:(?<=\d)|\d)\d*"
+    r"([-\d](?<![A-Za-z\d_@.^].)(?<![A-Za-z]-\d)(?<![A-Za-z]\d\d-\d)(?<![-+)\]]-)(?:(?<=\d)|\d)\d*"
     r"(?:(?=,)(?<!\b0)(?<!\d{4})(?<!\[\d)(?:,\d{3}(?!\d))+)?(?:(\.)\d+)?(?:[eE][-+]?\d+)?)",
     re.ASCII,
 )
@@ -55,7 +55,7 @@ _STAMPS = re.compile(
     rf"(?:\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?(?:{WHOLE}[ -])?\b{_MONTH}[ -]+{WHOLE},?(?: {WHOLE})? {_CLOCK}(?: {WHOLE})?"
     rf"|{WHOLE}(?:-{WHOLE}-{WHOLE}|/{WHOLE}/{WHOLE}(?= {_CLOCK}))(?:[ _-]?{_CLOCK})?"
     rf"|\b[IWEF]\d{{3,8}} {_CLOCK}(?: +{WHOLE})?"
-    rf"|(?<![^\s\[(])(?<![a-z] )(?:{WHOLE}[-/]{WHOLE}|{DECIMAL}\.\d+) {WHOLE}:{WHOLE}:{ANY}"
+    rf"|(?:(?<![^\[(])|(?<=[A-Z\]] ))(?:{WHOLE}[-/]{WHOLE}|{DECIMAL}\.\d+) {WHOLE}:{WHOLE}:{ANY}"
     rf"|(?<![Ee]poch )(?<![Ss]tep )(?<![Ii]ter )(?:{WHOLE} days?, )?{_CLOCK}"
 )
 _TOKEN = re.compile(r"[^\s,;|'\"()\[\]{}=:]+")
@@ -70,6 +70,7 @@ _WRAPPED = re.compile(
     rf"|\b(?:\w+\.)?(?:\w*[Tt]ensor|\w*[Aa]rray|(?:float|int)\d*)\(\[* ?(?=({ANY})\.?\]*(?:\)|, *\w+=)))"
     rf"(?:[^()>]|\([^()]*\)|(?<=\w)>(?=[,)])){{1,200}}[)>]"
 )
+_THRESHOLDS = re.compile(rf"(@0?\.50?):(?:\.95|{DECIMAL}(?=[:= ]+{ANY}|\s+[^\W\d].*:$|\s*$(?<=\s)))")  # mAP@0.5:0.95
 _MARKUP = re.compile(r"</?(?:br|b|p|td|tr)\s*/?>|\*\*|`|\\[nt]")
 _NOT_FINITE = re.compile(r"(?i)(?<![\w/.])(?:np\.)?([-+]?(?:nan|inf(?:inity)?))(?:\(ind\))?(?![A-Za-z\d_-])")
 _BEFORE_TALK = re.compile(r"(?i)\b(?:of|or|and|with|for|no|has|contains?|found|got|a) $")
@@ -93,6 +94,7 @@ class Simplifier:
 
     def simplify(self, text: str) -> str:
         text = _MARKUP.sub(" ", _ADDRESS.sub(OPAQUE, text))
+        text = _THRESHOLDS.sub(r"\1-0.95", text) if "@" in text else text
         text = _TOKEN.sub(lambda token: OPAQUE if _FILE.search(token[0]) else token[0], text)
         text = _NOT_FINITE.sub(self._not_finite, text)
         if any(map(str.isdigit, text)):

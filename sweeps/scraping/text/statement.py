@@ -72,6 +72,7 @@ class Statement:
     announced: str | None = None  # likewise, but named outside any label, so that clocks share it
     part: str = ""
     head: list[str] = field(default_factory=list)
+    has_decimal_comma: bool = False
     keyed: bool = False  # a dict, a box or a table row
 
     def count(self, kind: str, mark: str, total: str | None = None) -> None:

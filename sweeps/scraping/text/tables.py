@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from sweeps.scraping.text.mappings import read_pairs
-from sweeps.scraping.text.skeleton import ANY, DECIMAL, MARK, OPAQUE, STAMP, WHOLE, is_decimal
+from sweeps.scraping.text.skeleton import ANY, DECIMAL, MARK, MARKS, OPAQUE, STAMP, WHOLE, is_decimal, restore
 from sweeps.scraping.text.statement import Statement
 from sweeps.scraping.vocabulary import PHASES, STOP_WORDS, counter_kind, is_metric, phase_in, words
 
@@ -53,6 +53,8 @@ def as_header(text: str) -> tuple[Cells, ...]:
     if len(text) > 1000 or re.search(rf"\w ?: |(?<![@\w]){DECIMAL}|^\W*{WHOLE}", text):
         return ()
     splits = _splits(text)
+    if MARK.search(text) and not (_BORDER.search(text) or _WIDE_GAP.search(text.strip())):
+        return ()
     if len(splits[0]) == 1 and not STOP_WORDS.isdisjoint(words(text)):
         return ()
     splits.append(_join_phases(splits[-1]))
@@ -75,11 +77,24 @@ def as_row(text: str) -> Cells:
         numbers = sum(bool(MARK.match(cell)) for cell in cells)
         if len(cells) < 2 or not numbers or any(re.search(rf"[:=]|(?<!\w ){ANY}|{DECIMAL}", cell) for cell in wordy):
             continue
+        if (
+            wordy
+            and not _BORDER.search(text)
+            and (counter_kind(wordy[0]) or (len(cells) == 2 and not _WIDE_GAP.search(text.strip())))
+        ):
+            continue  # `Epoch 3/10`, `loss 0.3`
         if len(wordy) <= 1 or (
             len(wordy) <= 3 and (_BORDER.search(text) or wordy == list(cells[: len(wordy)])) and numbers >= 2
         ):
             return cells
     return ()
+
+
+def with_spaced_commas(body: str, numbers: list[str]) -> str | None:
+    """Under a header with commas, `2,345.6` is two cells."""
+    if " " in body or not any("," in number for number in numbers) or not re.fullmatch(rf"[\w,.{MARKS}-]+", body):
+        return None
+    return restore(body, numbers).replace(",", ", ")
 
 
 def is_boxed_pair(text: str, cells: Cells) -> bool:
@@ -115,13 +130,12 @@ def read_row(columns: Cells, cells: Cells) -> Statement:
     titles = [cell for cell in cells if not _VALUE.fullmatch(cell)]
     title = " ".join(titles)
     pairs = [(column, cell.rstrip(" *:")) for column, cell in zip(columns, cells, strict=True) if cell not in titles]
-    if not title and not counter_kind(columns[0]) and MARK.fullmatch(cells[0]) and not is_decimal(cells[0]):
-        if set(words(columns[0])) & {"class", "label", "category", "id"}:
-            row.part = "class" + pairs.pop(0)[1]
-    if is_metric(title) and not any(map(is_metric, columns)):
-        pairs = [(f"{column} {title}" if phase_in(column) else f"{title} {column}", cell) for column, cell in pairs]
-    elif is_metric(title) and len(cells) == 2:
+    if not title and columns[0].lower() in ("class", "label", "category") and not is_decimal(cells[0][:1] or " "):
+        row.part = "class" + pairs.pop(0)[1]
+    if is_metric(title) and len(cells) == 2 and not phase_in(columns[1]):
         pairs = [(title, cell) for _, cell in pairs]
+    elif is_metric(title) and not any(map(is_metric, columns)):
+        pairs = [(f"{column} {title}" if phase_in(column) else f"{title} {column}", cell) for column, cell in pairs]
     elif title:
         row.phase = phase_in(title)
         row.part = "_".join(word for word in re.split(r"\s+", title.lower()) if word not in (*PHASES, "all"))

@@ -12,16 +12,18 @@ from sweeps.scraping.text.mappings import MAPPING_START, read_mapping
 from sweeps.scraping.text.prefixes import find_prefix
 from sweeps.scraping.text.sentences import read_sentence
 from sweeps.scraping.text.settings import ANNOUNCEMENT
-from sweeps.scraping.text.skeleton import ANY, MARK, STAMP
+from sweeps.scraping.text.skeleton import ANY, MARK, MARKS, OPAQUE, STAMP
 from sweeps.scraping.text.statement import Statement
-from sweeps.scraping.vocabulary import BEST_WORDS, is_rate, is_setting
+from sweeps.scraping.vocabulary import is_rate, is_setting
 
 _NOISE = re.compile(
-    r"\w(?:Warning|Error|Exception): |^\s*File \"|^\s*\(\w+\): |^wandb: +\S+ [▁-█]+$"
+    rf"\w(?:Warning|Error|Exception): |\[Warning\] |^\s*File \"|^\s*\([\w{MARKS}-]+\): |\((?:in_features|kernel_size)="
+    r"|^wandb: +\S+ [▁-█]+$"
     r"|^\s*(?:print|logger\.\w+|logging\.\w+)\(|^\s*(?:def|return|assert|raise|import) "
 )
+_WARNING = re.compile(rf"{OPAQUE}:{ANY}: \w*Warning: .*")  # Python's, which may land at the end of any line
 _CALL = re.compile(r"\b([A-Z]\w*|\w*(?:config|args))\(\s*(?:\w+=|$)")
-_RECORD_WORDS = BEST_WORDS | {"improved", "improvement"}
+_RECORD = re.compile(r"best|highest|lowest|improved|improvement|.*最[佳好优].*")
 _NAMES_A_SETTING = re.compile(r"[^\W\d][\w.]*(?=['\"]? *[:=])")
 
 
@@ -64,7 +66,8 @@ def analyse(key: tuple[str | None, ...]) -> Template:
     prefix = find_prefix(stamped)
     simplifier = skeleton.Simplifier(len(key) // 2)
     text = simplifier.simplify(stamped[prefix.end :])
-    says = Statement(phase=prefix.phase)
+    text = _WARNING.sub("", text) if "Warning: " in text else text
+    says = Statement(phase=prefix.phase, announced=prefix.phase)
     template = Template(says, bones[prefix.end :], simplifier.constants, ending)
     if prefix.rank:
         says.rank = skeleton.slot(prefix.rank if MARK.match(prefix.rank) else simplifier.constant(prefix.rank, False))
@@ -99,11 +102,13 @@ def _read(template: Template, text: str) -> None:
         template.row = tables.as_row(table_text)
         template.header = () if template.row else tables.as_header(table_text)
         template.is_boxed = tables.is_boxed_pair(text, template.row) or tables.boxed_section(text) is not None
-    template.is_record = not _RECORD_WORDS.isdisjoint(says.head) or (
+    template.is_record = any(map(_RECORD.fullmatch, says.head)) or (
         bool(says.fields) and says.fields[0].is_record and says.fields[0].is_metric
     )
     template.is_settings = not bar and _is_settings(says, text)
-    template.names_a_setting = template.is_settings or any(map(is_setting, _NAMES_A_SETTING.findall(text)))
+    template.names_a_setting = template.is_settings or any(
+        map(is_setting, [*_NAMES_A_SETTING.findall(text), *(one.label for one in says.fields)])
+    )
     if template.is_settings:
         template.says = says = Statement()
     if not says.fields and len(says.head) > 5 and not re.match(r"(?i)\W*(?:epoch|step|iter)", text):
@@ -124,8 +129,11 @@ def _is_settings(says: Statement, text: str) -> bool:
         return True
     if call and not measured and not re.search(ANY, opening):
         return True
+    keys = _NAMES_A_SETTING.findall(text)
+    settings = sum(is_setting(key) and not is_rate(key) for key in keys)
+    if settings >= max(5, 3 * measured) and len(keys) - len(says.fields) >= 8:
+        return True  # many settings, many of them words, and a threshold or two that sound like metrics
     if measured or says.total is not None:
         return False
-    settings = sum(is_setting(key) and not is_rate(key) for key in _NAMES_A_SETTING.findall(text))
     leads_with_counter = says.is_counted and not says.keyed and re.match(r"(?i)\W*(?:epoch|step|iter)", text)
     return settings >= 2 and settings * 3 >= len(says.fields) and not leads_with_counter

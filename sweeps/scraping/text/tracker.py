@@ -10,7 +10,7 @@ from sweeps.scraping.text.skeleton import MARK, slot
 from sweeps.scraping.text.templates import Template
 from sweeps.scraping.text.tracks import Moment, Namer, Shape, Signature, Track, signature_of
 from sweeps.scraping.text.values import computed, counter, number
-from sweeps.scraping.vocabulary import CLOSING_WORDS, is_incidental
+from sweeps.scraping.vocabulary import CLOSING_WORDS, HELD_OUT, is_incidental
 
 _MAX_TRACKS = 20_000
 _MAX_PLANS = 2000
@@ -185,7 +185,8 @@ class Tracker:
                 heading = heading._replace(is_weak=True)  # `Training...`, then only the final accuracy
             home = Track(signature, title=self.heading.title if self.heading else "")
             if heading:
-                home.phase, home.spare_phase = (None, heading.phase) if heading.is_weak else (heading.phase, None)
+                home.phase = None if heading.is_weak else heading.phase
+                home.spare_phase = heading.phase if heading.is_weak and heading.phase in HELD_OUT else None
                 home.hints = (heading.title,)
             self._shapes[signature] = Shape(signature, home, heading.phase if heading else None)
         identity = [slot(mark) for one in says.fields for mark in MARK.findall(one.label + one.part)]
@@ -237,28 +238,26 @@ class Tracker:
             return home
         if note.has_own_phase or heading.phase in (None, shape.home_phase) or not home.lines:
             return home if is_counted else self._by_title(shape, heading.title, moment)
-        has_switched = shape.variants.get(heading.phase) in self._under_heading
-        if is_counted:
-            within_pass = note.is_within_epoch and has_switched and moment[0] == home.moment[0]
-            goes_on = moment > home.moment and not within_pass
-        else:
-            goes_on = heading.phase == "train" and shape.home_phase is None
-            goes_on |= (
-                shape.home_phase is None
-                and bool(self._under_heading)
-                and not has_switched
-                and heading.phase not in shape.variants
-                and home not in self._under_heading
-                and all(track.variant is None for track in self._under_heading)
-            )
-        if goes_on:
-            self.heading = None if heading.phase != "train" else heading
+        back_to_training = heading.phase == "train" and shape.home_phase in HELD_OUT
+        if not back_to_training and self._stays_home(note, is_counted, heading, moment):
+            self.heading = heading if heading.phase == "train" else None
             return home
         track = self._variant(shape, home, heading.phase)
         track.phase = heading.phase
-        if is_counted and moment[0] < home.moment[0]:
+        if back_to_training or (is_counted and moment[0] < home.moment[0]):
             shape.variants[shape.home_phase], shape.home, shape.home_phase = home, track, heading.phase
         return track
+
+    def _stays_home(self, note: _Note, is_counted: bool, heading: Heading, moment: Moment) -> bool:
+        """Whether a known kind of line is still itself under another phase's heading, which then no longer holds."""
+        shape, home = note.shape, note.shape.home
+        if heading.phase == "train" and shape.home_phase is None:
+            return True
+        has_switched = shape.variants.get(heading.phase) in self._under_heading
+        if is_counted:
+            return moment > home.moment and not (note.is_within_epoch and has_switched and moment[0] == home.moment[0])
+        headed_others = bool(self._under_heading) and all(track.variant is None for track in self._under_heading)
+        return shape.home_phase not in HELD_OUT and headed_others and heading.phase not in shape.variants
 
     def _by_title(self, shape: Shape, title: str, moment: Moment) -> Track:
         """The same line again at the same moment, under another title, is about something else."""

@@ -1,5 +1,6 @@
 """Which lines continue which series. A shape is a kind of line; a track is its lines in one phase or pass."""
 
+import re
 from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -31,9 +32,16 @@ def _unmarked(text: str) -> str:
 
 def signature_of(template: Template, under_epoch_heading: bool) -> Signature:
     says = template.says
-    labels = frozenset((one.phase, _unmarked(one.label), one.copy) for one in says.fields if not one.is_record)
+    labels = frozenset((one.phase, _unmarked(one.printed), one.copy) for one in says.fields if not one.is_record)
+    bullet = None if template.bar else re.match(r"\s*([*>]|[=-]+>) ", template.body)
     counters = (says.epoch is not None, says.step_kind)
-    return Signature(tuple(says.head), labels, counters, _part(template, under_epoch_heading), says.keyed)
+    return Signature(
+        (*(bullet.groups() if bullet else ()), *says.head),
+        labels,
+        counters,
+        _part(template, under_epoch_heading),
+        says.keyed,
+    )
 
 
 def _part(template: Template, under_epoch_heading: bool) -> str:
@@ -120,7 +128,7 @@ class Namer:
                 continue
             key = (one.phase, restore(one.label, numbers), restore(one.part, numbers), one.copy)
             if key not in track.entries:
-                track.entries[key] = self._entry(track, one, numbers, line, moment)
+                track.entries[key] = self._entry(track, template, one, numbers, line, moment)
             if (entry := track.entries[key]) is None:
                 continue
             if one.over or one.more or scale(one.unit, entry.unit) != 1:
@@ -132,7 +140,9 @@ class Namer:
                 plan.losses.append((loss, slot(one.mark)))
         return plan
 
-    def _entry(self, track: Track, one: Field, numbers: list[str], line: str, moment: Moment) -> Entry | None:
+    def _entry(
+        self, track: Track, template: Template, one: Field, numbers: list[str], line: str, moment: Moment
+    ) -> Entry | None:
         label, printed = restore(one.label, numbers), restore(one.printed, numbers)
         phase = one.phase or (None if is_rate(label) else track.phase)
         kind = track.signature.part
@@ -143,13 +153,13 @@ class Namer:
         part = "-".join(filter(None, (restore(one.part, numbers), kind)))
         owners = self._owners.setdefault((phase, label, part, one.copy), [])
         for owner, entry in owners[-20:]:
-            if _continues(track, owner, moment):
+            if _continues(track, owner, moment) or _is_cut_short(template, owner):
                 entry.labels += [printed] * (printed not in entry.labels)
                 return entry
         phase = phase or (track.spare_phase if owners and not is_incidental(label) else None)
         hints = [one.hint] if one.copy else _differences(track, owners[0][0]) if owners else []
         origin = (self._source, track.signature, track.variant, phase, label, part, one.copy)
-        new = Entry("", phase, label, self._source, line.strip()[:500], one.unit, [printed])
+        new = Entry("", phase, label, self._source, line.strip()[:500], one.unit, [printed], self._findings.place)
         if added := self._findings.catalog.add(origin, new, part, hints):
             owners.append((track, added))
         return added
@@ -175,9 +185,16 @@ def _continues(track: Track, owner: Track, moment: Moment) -> bool:
     return is_nested and has_advanced
 
 
+def _is_cut_short(template: Template, owner: Track) -> bool:
+    """Whether this is the owner's line, broken off in the middle of a word."""
+    body, whole = template.body.rstrip(), owner.recent[-1][1].body if owner.recent else ""
+    return whole.startswith(body) and whole[len(body) - 1 : len(body) + 1].isalpha() and len(whole) > len(body)
+
+
 def _differences(track: Track, owner: Track) -> list[str]:
     """Words for what sets this track apart from the one that has the plain name."""
     new, old = track.signature, owner.signature
-    said = [word for word in new.head if word not in old.head and not word.isdigit() and word not in PHASES]
+    extra = [word for word in new.head if word not in old.head and word[0].isalpha()]
+    said = [word for word in extra if word not in PHASES]
     counters = [("step" if new.counters[1] else "epoch")] if any(new.counters) and new.counters != old.counters else []
-    return [*track.hints, "_".join(said[:2]), "_".join(said), *counters]
+    return [*track.hints, "_".join(said[:2]), "_".join(said), *counters, *extra]
