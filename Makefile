@@ -24,3 +24,10 @@ lint: .venv/installed-dev
 .venv/installed-dev: .venv/installed
 	$(BIN)/python -m pip install --quiet -e '.[dev]' '$(TORCH)'
 	touch $@
+
+bench: .venv/installed-bench
+	$(BIN)/python benchmarks/overhead.py
+
+.venv/installed-bench: .venv/installed
+	$(BIN)/python -m pip install --quiet -e '.[bench]'
+	touch $@
