@@ -26,7 +26,12 @@ def test_the_dashboard_shows_a_running_sweep_and_cannot_change_it(project):
     driver = project.start_and_hold()
     url = project.start("dashboard", "s", "--port", "0").stdout.readline().strip()
     assert url.startswith("http://127.0.0.1:")
-    running = json.loads(ask(url, "/api/studies/0")[1])["trials"][-1]
+
+    def trials():
+        return json.loads(ask(url, "/api/studies/0")[1])["trials"]
+
+    wait_for(lambda: trials()[-1]["intermediate_values"])
+    running = trials()[-1]
     assert (running["state"], running["params"][0]["param_external_value"]) == ("Running", "2")
     assert running["intermediate_values"] == [{"step": 0, "value": 3.0}]
     log = f"/artifacts/0/{running['trial_id']}/{running['artifacts'][0]['artifact_id']}"
@@ -36,7 +41,7 @@ def test_the_dashboard_shows_a_running_sweep_and_cannot_change_it(project):
     assert (status, "read-only" in reason) == (500, True)
     project.release()
     assert driver.wait(100) == 0
-    wait_for(lambda: [t["state"] for t in json.loads(ask(url, "/api/studies/0")[1])["trials"]] == ["Complete"] * 4)
+    wait_for(lambda: [t["state"] for t in trials()] == ["Complete"] * 4)
 
 
 def test_a_terminal_gets_a_live_table(project):

@@ -1,4 +1,4 @@
-"""A trainer with no --lr flag, that logs to stderr, resumes from ./expts/SECTION and crashes if that was made for it."""
+"""A trainer with no --lr flag, that logs to stderr, resumes from ./expts/SECTION and crashes if that exists empty."""
 
 TRAINER = """
 import argparse, logging, os, yaml
