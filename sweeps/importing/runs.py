@@ -15,7 +15,6 @@ from sweeps.scraping.files.formats import metric_files_in
 from sweeps.spec.load import Loaded
 from sweeps.variants import load_variants
 
-_LOG_SUFFIXES = (".log", ".out")
 _SAVED_SETTINGS = ("hparams.yaml", "args.yaml", "args.json", ".hydra/config.yaml", "config.yaml", "config.json")
 
 
@@ -27,6 +26,14 @@ class OldRun:
     baseline: str | None  # the variant whose values these are
     mismatch: str
     warnings: list[str]
+
+    @property
+    def log(self) -> Path | None:
+        """Its console output, if that is at hand as text."""
+        if self.path.is_dir():
+            return max(_logs_in(self.path), key=lambda log: log.stat().st_size, default=None)
+        is_text = self.path.is_file() and "tfevents" not in self.path.name and self.path.suffix != ".gz"
+        return self.path if is_text else None
 
     @property
     def fingerprint(self) -> str:
@@ -53,9 +60,13 @@ def _runs_in(loaded: Loaded, path: Path) -> Iterator[Path]:
     """A folder of runs stands for those runs: read as one, their series would merge."""
     inside = sorted(path.iterdir()) if path.is_dir() and not variant_named(loaded.variants, path, {}) else []
     named = [child for child in inside if variant_named(loaded.variants, child, {})]
-    logs = [child for child in inside if child.suffix in _LOG_SUFFIXES and child.is_file()]
+    logs = _logs_in(path) if inside else []
     only_logs = len(logs) > 1 and set(logs) <= set(metric_files_in(path))
     yield from sorted({*named, *logs}) if named or only_logs else [path]
+
+
+def _logs_in(folder: Path) -> list[Path]:
+    return [file for pattern in ("*.log", "*.out") for file in folder.glob(pattern) if file.is_file()]
 
 
 def _scrape_run(loaded: Loaded, path: Path) -> Scrape:
@@ -68,8 +79,7 @@ def _scrape_run(loaded: Loaded, path: Path) -> Scrape:
             saved = load_variants([str(file.absolute())], path)
             if len(saved.names) == 1:  # not a copy of a whole file of variants
                 scraped.config = saved.settings(saved.names[0]) | scraped.config
-    read = set(metric_files_in(path))
-    for log in sorted(file for file in path.iterdir() if file.suffix in _LOG_SUFFIXES and file not in read):
+    for log in sorted(set(_logs_in(path)) - set(metric_files_in(path))):
         beside = scrape(log)
         scraped.config |= beside.config
         if scraped.outcome == "ok":

@@ -86,8 +86,8 @@ def _write_files(loaded: Loaded, writer: Writer, run: OldRun, record: TrialRecor
     with (folder / METRICS_FILE).open("w", encoding="utf-8") as metrics:
         for series in run.scraped.series:
             append_observations(metrics, _observations(series))
-    if run.path.is_file() and "tfevents" not in run.path.name and run.path.suffix != ".gz":
-        shutil.copyfile(run.path, folder / OUTPUT_FILE)
+    if run.log:
+        shutil.copyfile(run.log, folder / OUTPUT_FILE)
     else:
         (folder / OUTPUT_FILE).write_text(f"imported from {record.source}\n", encoding="utf-8", errors="replace")
     if not record.mismatch:

@@ -22,7 +22,7 @@ _POLICY = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-s
 _DRAW = """
 for (const holder of document.querySelectorAll(".figure")) {
   const {data, layout} = JSON.parse(holder.firstElementChild.textContent);
-  Plotly.newPlot(holder, data, layout, {responsive: true, displaylogo: false, showSendToCloud: false});
+  Plotly.newPlot(holder, data, layout, {responsive: true, displayModeBar: false});
 }
 """
 

@@ -189,7 +189,7 @@ def _figure(traces: list[dict[str, Any]], across: dict[str, Any], up: dict[str, 
     layout = {
         "xaxis": across,
         "yaxis": up,
-        "height": 360,
+        "height": 400,
         "margin": {"l": 50, "r": 10, "t": 10, "b": 40},
         "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"},
         "font": {"family": "system-ui, sans-serif", "color": "#334155"},
@@ -200,7 +200,7 @@ def _figure(traces: list[dict[str, Any]], across: dict[str, Any], up: dict[str, 
 
 def _axis(title: str, log: bool = False) -> dict[str, Any]:
     axis = {"title": {"text": _text(title)}, "gridcolor": "#eef2f6", "zeroline": False, "automargin": True}
-    return axis | {"type": "log", "dtick": "D2"} if log else axis
+    return axis | {"type": "log", "minorloglabels": "complete"} if log else axis
 
 
 def _frame_y(figure: Figure, values: Sequence[float], only_if_dwarfed: Sequence[float] = ()) -> None:

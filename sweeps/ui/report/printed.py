@@ -41,8 +41,7 @@ def print_sections(findings: Findings, parts: Iterable[Section | None]) -> None:
         out.print(Text(f"\n{printable(section.title)}", style="bold"), soft_wrap=True)
         for block in section.blocks:
             if isinstance(block, Table):
-                rows = ([printable(cell) if isinstance(cell, str) else cell for cell in row] for row in block.rows)
-                out.print(table([printable(title) for title in block.header], rows))
+                out.print(table([printable(title) for title in block.header], block.rows))
             elif isinstance(block, Code):
                 print(block.text.rstrip("\n"), end="\n\n")  # to be pasted, so never wrapped or restyled
             else:

@@ -68,16 +68,16 @@ def scaling_section(findings: Findings, brief: bool = False) -> Section | None:
 
     roles = findings.sweep.roles
     sizes = f"{spelled(scaling.fitted[0])} to {spelled(scaling.fitted[-1])}"
-    verdicts = [
-        f"{rule} scaling ({exponent:g}) {'fits' if scaling.allows(rule) else 'is ruled out'}"
+    verdicts = " and ".join(
+        f"{'includes' if scaling.allows(rule) else 'excludes'} {rule} scaling ({exponent:g})"
         for rule, exponent in RULES.items()
-    ]
+    )
     lines = [
         f"The best {roles['lr']} goes as {roles['batch_size']}^{scaling.exponent:.2f} "
         f"(95% interval {_span(scaling.interval, '.2f')}) from {sizes}.",
         "The trials cannot tell linear (1) from square-root (0.5) scaling."
         if all(map(scaling.allows, RULES))
-        else "; ".join(verdicts).capitalize() + ".",
+        else f"The interval {verdicts}.",
     ]
     if scaling.breaks_at is not None:
         lines.append(f"The law stops holding at {roles['batch_size']}={spelled(scaling.breaks_at)}.")
@@ -162,7 +162,7 @@ def importance_section(findings: Findings) -> Section | None:
     title = "Parameter importance"
     if findings.importance:
         rows = [[key, f"{share:.0%}"] for key, share in findings.importance.items()]
-        return Section(title, [Table(["parameter", "share"], rows)])
+        return Section(title, [Table(["parameter", "share"], rows), "These hold for the settings that were tried."])
     if findings.best and len(findings.sweep.space.searched) > 1:
         return Section(title, ["The trials are too few, or too noisy, to rank the parameters."])
     return None

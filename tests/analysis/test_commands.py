@@ -1,0 +1,192 @@
+"""`sweep report`, `sweep best` and the page, on stored sweeps."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import pytest
+import yaml
+
+from sweeps.analysis.frames import curves_frame
+from sweeps.importing import add_runs, read_runs
+from sweeps.spec.load import load_spec
+from sweeps.store import StoredSweep, open_sweep, open_writer
+from sweeps.ui.report import print_summary, write_html
+from tests.analysis.planted import LR, Trials, make_sweep, ridge
+
+MARKUP = '</script><img src=x onerror="document.title=1"><b>[red]bold</b>'
+
+
+def store(tmp_path, sweep, records):
+    with open_writer(tmp_path / "results" / sweep.name, sweep) as writer:
+        for record in records:
+            writer.begin(record)
+            writer.finish(record)
+    return open_sweep(sweep.name, tmp_path / "results")
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text, self.links = [], "", []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        if self.cdata_elem is None:
+            self.text += data
+
+
+def test_the_report_has_every_part_in_each_form(cli, tmp_path):
+    sweep, records = ridge({32: 0.02, 64: 0.04, 128: 0.08, 256: 0.16})
+    records[1].baseline = "mine"
+    records.add({"batch_size": 32, "lr": 9.0}, None, cause="the loss is NaN")
+    stored = store(tmp_path, sweep, records)
+
+    report = json.loads(cli("report", "planted", "--json").stdout)
+    assert report["best"] == json.loads(cli("best", "planted", "--json").stdout)
+    assert report["lr_scaling"]["exponent"] == pytest.approx(1, abs=0.05)
+    assert report["effects"]["batch_size"]["verdict"] == "inconclusive"
+    page = Page((stored.folder / "report.html").read_text(encoding="utf-8"))
+    assert page.links == []
+    for text in (cli("report", "planted").stdout, page.text):
+        for part in ("mine (lr=", "includes linear", "time to target", "importance", "the loss is NaN", "GPU hours"):
+            assert part in text
+
+
+@pytest.mark.parametrize("failures", [0, 3])
+def test_without_a_result_there_is_a_report_but_no_best(cli, tmp_path, failures):
+    records = Trials()
+    for _ in range(failures):
+        records.add({"lr": 1.0}, None)
+    stored = store(tmp_path, make_sweep(lr=LR), records)
+    report = json.loads(cli("report", "planted", "--json").stdout)
+    assert (report["best"], report["lr_scaling"], report["effects"]) == ([], None, {})
+    assert report["warnings"] and (stored.folder / "report.html").exists()
+    assert "no result" in cli("best", "planted", status=1).stderr
+
+
+def test_a_running_sweep_says_so(cli, tmp_path):
+    records = Trials()
+    records.add({"lr": 0.1}, 0.5)
+    with open_writer(tmp_path / "results" / "planted", make_sweep(lr=LR)) as writer:
+        writer.begin(records[0])
+        writer.finish(records[0])
+        writer.begin(records.add({"lr": 0.2}, None, outcome=None))
+        text = cli("report", "planted").stdout
+    assert "1 running" in text and "still running" in text
+
+
+def with_markup(tmp_path):
+    sweep, records = ridge({32: 0.02, 64: 0.04})
+    for record in records:
+        record.params = {MARKUP: f"{MARKUP}{record.params['batch_size']}", "lr": record.params["lr"]}
+    records[0].baseline = records[0].cause = MARKUP
+    sweep = make_sweep([MARKUP], lr=LR, **{MARKUP: [f"{MARKUP}32", f"{MARKUP}64"]})
+    return StoredSweep(tmp_path, sweep, records)
+
+
+def test_markup_stays_text(tmp_path, capsys):
+    stored = with_markup(tmp_path)
+    print_summary(stored)
+    assert f"{MARKUP}32" in capsys.readouterr().out
+    page = Page(write_html(stored).read_text(encoding="utf-8"))
+    assert f"{MARKUP}32" in page.text and not {"img", "b"} & set(page.tags)
+
+
+@pytest.mark.skipif(not (shutil.which("chromium") and shutil.which("unshare")), reason="needs Chromium")
+def test_a_browser_with_no_network_draws_the_figures_with_markup_as_text(tmp_path):
+    offline = ["unshare", "--net"] if os.geteuid() == 0 else ["unshare", "--map-root-user", "--net"]
+    if subprocess.run([*offline, "true"], capture_output=True).returncode:
+        pytest.skip("needs a network namespace")
+    flags = (
+        "--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync --dump-dom"
+    )
+    address = write_html(with_markup(tmp_path)).as_uri()
+    browser = [*offline, "chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", address]
+    dom = subprocess.run(browser, capture_output=True, text=True, timeout=200, check=True).stdout
+    legends = [Page(text).text for text in re.findall(r'<text class="legendtext"(?:"[^"]*"|[^">])*>(.*?)</text>', dom)]
+    assert f"{MARKUP}={MARKUP}32" in legends
+    assert "img" not in Page(dom).tags
+
+
+def test_the_page_does_not_grow_with_the_sweep(tmp_path):
+    sizes = []
+    for count in (800, 3200):
+        stored = StoredSweep(tmp_path, *ridge({32: 0.02, 64: 0.04}, count=count))
+        sizes.append(write_html(stored).stat().st_size)
+    assert sizes[1] < 1.01 * sizes[0]
+
+
+def test_the_summary_of_a_plain_sweep_loads_nothing_heavy():
+    script = """
+import sys, types
+from sweeps.ui.report import print_summary
+from tests.analysis.planted import LR, Trials, make_sweep
+records = Trials()
+records.repeat(records.add({"x": 0.1}, 0.5), 0.4, 0.45)
+print_summary(types.SimpleNamespace(sweep=make_sweep(x=LR), records=records))
+assert not {"numpy", "scipy", "pandas", "plotly", "sklearn"} & set(sys.modules)
+"""
+    root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    assert " to " in subprocess.check_output([sys.executable, "-c", script], text=True, cwd=root)
+
+
+TRAINER = """
+import os, sys, yaml
+config = yaml.safe_load(open(sys.argv[1]))[sys.argv[2]]
+print("score:", config["lr"] * config["depth"] * float(os.environ["GAIN"]), sys.argv[3])
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A sweep whose winner has lr 0.2, and whose results have since moved."""
+    (tmp_path / "train.py").write_text(TRAINER)
+    (tmp_path / "nets.yaml").write_text("base: &base\n  lr: 0.1\n  depth: 3\nfast:\n  <<: *base\n  lr: 0.2\n")
+    (tmp_path / "fast.log").write_text("epoch 1 score: 0.9\nepoch 2 score: 1.2\n")
+    sweep = {
+        "command": ["${sweep.python}", "train.py", "${sweep.config}", "${sweep.variant}", "it's; $HOME"],
+        "variants": "nets.yaml",
+        "base": "base",
+        "env": {"GAIN": "2"},
+        "objective": {"metric": "score", "goal": "maximize"},
+        "budget": {"trials": 4},
+    }
+    (tmp_path / "nets-sweep.yaml").write_text(json.dumps(sweep))
+    loaded = load_spec(tmp_path / "nets-sweep.yaml")
+    with open_writer(tmp_path / "old" / "nets-sweep", loaded.sweep) as writer:
+        add_runs(loaded, writer, read_runs(loaded, [tmp_path / "fast.log"]))
+    (tmp_path / "old").rename(tmp_path / "new place")
+    return tmp_path
+
+
+def test_best_prints_a_variant_that_pastes_and_a_command_that_runs(cli, project):
+    text = cli("best", "nets-sweep", "--results", "new place").stdout
+    snippet = re.search(r"^best:\n(  .*\n)+", text, re.MULTILINE)[0]
+    assert yaml.safe_load((project / "nets.yaml").read_text() + snippet)["best"] == {"lr": 0.2, "depth": 3}
+    command = re.search(r"^cd .*", text, re.MULTILINE)[0]
+    _, value, word = subprocess.check_output(["sh", "-c", command], text=True).split(maxsplit=2)
+    assert (float(value), word) == (pytest.approx(1.2), "it's; $HOME\n")
+
+
+def test_best_copes_with_configs_that_changed_or_went(cli, project):
+    configs = project / "nets.yaml"
+    configs.write_text(configs.read_text().replace("depth: 3", "depth: 5"))
+    assert "has changed since the sweep ran (depth)" in cli("best", "nets-sweep", "--results", "new place").stdout
+    configs.unlink()
+    text = cli("best", "nets-sweep", "--results", "new place").stdout
+    assert "cannot be read" in text and "lr: 0.2" in text and "GAIN=2" in text
+
+
+def test_curves_have_a_row_an_observation(project):
+    frame = curves_frame(open_sweep("nets-sweep", project / "new place"))
+    assert frame[["trial", "series", "epoch", "value"]].values.tolist() == [[0, "score", 1, 0.9], [0, "score", 2, 1.2]]

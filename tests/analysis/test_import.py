@@ -1,0 +1,115 @@
+import json
+import shutil
+
+import pytest
+
+from sweeps import SpecError
+from sweeps.analysis.best import best_per_group
+from sweeps.importing import add_runs, read_runs
+from sweeps.spec.load import load_spec
+from sweeps.store import open_sweep, open_writer
+
+CONFIGS = """
+base: &base {lr: 0.05, batch_size: 40, warmup_epochs: 0, epochs: 2, log_dir: out, num_workers: 2}
+wide: {<<: *base, lr: 0.1, batch_size: 160}
+wide-warm: {<<: *base, lr: 0.1, batch_size: 160, warmup_epochs: 1, log_dir: elsewhere, num_workers: 8}
+wide-long: {<<: *base, lr: 0.1, batch_size: 160, epochs: 6}
+"""
+WITH_VARIANTS = {
+    "command": "python train.py ${sweep.config} ${sweep.variant}",
+    "variants": "nets.yaml",
+    "base": "base",
+    "compare": ["batch_size"],
+}
+WITH_OPTIONS = {
+    "command": "python train.py --learning-rate ${lr} --depth 4 --amp=${amp}",
+    "space": {"lr": {"low": 0.01, "high": 1.0, "log": True}, "amp": [False, True]},
+}
+
+
+def log(path, value, echo=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    head = f"Namespace({echo})\n" if echo else ""
+    path.write_text(f"{head}epoch 1 val_acc: 0.11\nepoch 2 val_acc: {value}\n")
+    return path
+
+
+@pytest.fixture
+def write_sweep(tmp_path):
+    def write(keys=WITH_VARIANTS, metric="val_acc"):
+        (tmp_path / "nets.yaml").write_text(CONFIGS)
+        common = {"objective": {"metric": metric, "goal": "maximize"}, "budget": {"trials": 9}}
+        (tmp_path / "old.yaml").write_text(json.dumps(keys | common))
+        return tmp_path / "old.yaml"
+
+    return write
+
+
+def imported(file, *paths):
+    loaded = load_spec(file)
+    runs = read_runs(loaded, paths)
+    with open_writer(file.parent / "results" / "old", loaded.sweep) as writer:
+        add_runs(loaded, writer, runs)
+    return open_sweep("old", file.parent / "results")
+
+
+def test_runs_named_after_variants_import_once_and_only_matching_ones_win(cli, tmp_path, write_sweep):
+    file = write_sweep()
+    for name, value in [("wide.log", 0.61), ("wide-warm/train.log", 0.64), ("wide-long.log", 0.9)]:
+        log(tmp_path / "runs" / name, value)
+    assert "cannot win: epochs is 6, not 2" in cli("import", file, "runs").stdout
+    shutil.copytree(tmp_path / "runs", tmp_path / "copy")
+    stored = imported(file, tmp_path / "copy" / "wide.log", tmp_path / "runs")
+    assert len(stored.records) == len(stored.study.trials) == 3
+    assert not any(record.costs_budget for record in stored.records)
+    (best,) = best_per_group(stored.sweep, stored.records)
+    assert (best.value, best.record.baseline, best.params["warmup_epochs"]) == (0.64, "wide-warm", 1)
+    assert "0.64" in stored.log_path(best.record).read_text()
+
+
+def test_what_a_run_echoed_wins_over_its_name(tmp_path, write_sweep):
+    (record,) = imported(write_sweep(), log(tmp_path / "wide_seed2.log", 0.5, "lr=0.3, epochs=2")).records
+    assert (record.params["lr"], record.params["batch_size"], record.baseline, record.mismatch) == (0.3, 160, None, "")
+
+
+def test_options_of_the_command_name_parameters_and_fix_settings(tmp_path, write_sweep):
+    same = log(tmp_path / "a.log", 0.5, "learning_rate=5.0, depth=4, amp='True', seed=3")
+    deeper = log(tmp_path / "b.log", 0.7, "learning_rate=0.2, depth=9, amp=False")
+    records = imported(write_sweep(WITH_OPTIONS), same, deeper).records
+    assert [(record.params, record.mismatch) for record in records] == [
+        ({"lr": 5.0, "amp": True}, ""),
+        ({"lr": 0.2, "amp": False}, "depth is 9, not 4"),
+    ]
+
+
+def test_settings_saved_beside_a_metrics_file_are_read(tmp_path, write_sweep):
+    (run := tmp_path / "version_0").mkdir()
+    (run / "metrics.csv").write_text("epoch,val_acc\n0,0.2\n1,0.45\n")
+    (run / "hparams.yaml").write_text("optim:\n  lr: 2e-2\namp: true\n")
+    (record,) = imported(write_sweep(WITH_OPTIONS), run).records
+    assert (record.params, record.value) == ({"lr": 0.02, "amp": True}, 0.45)
+
+
+@pytest.mark.parametrize("name", ["wide-lr0.7.log", "missing.log"])
+def test_nothing_is_guessed_and_one_bad_run_imports_none(tmp_path, write_sweep, name):
+    log(tmp_path / "wide-lr0.7.log", 0.8)
+    with pytest.raises(SpecError, match=name):
+        imported(write_sweep(), log(tmp_path / "wide.log", 0.6), tmp_path / name)
+    assert not (tmp_path / "results").exists()
+
+
+def test_failed_runs_keep_their_outcome(tmp_path, write_sweep):
+    crashed = log(tmp_path / "wide-warm.log", 0.9)
+    with crashed.open("a") as file:
+        file.write('Traceback (most recent call last):\n  File "t.py", line 2, in <module>\nKeyError: 3\n')
+    stored = imported(write_sweep(), log(tmp_path / "base.log", 0.4), log(tmp_path / "wide.log", "nan"), crashed)
+    assert [(one.outcome, one.value) for one in stored.records] == [
+        ("complete", 0.4),
+        ("diverged", None),
+        ("crashed", None),
+    ]
+
+
+def test_an_unknown_objective_lists_the_series(tmp_path, write_sweep):
+    with pytest.raises(SpecError, match="valid/acc"):
+        imported(write_sweep(metric="bleu"), log(tmp_path / "wide.log", 0.6))
