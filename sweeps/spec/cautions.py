@@ -7,13 +7,13 @@ from typing import Any
 
 from sweeps.spec.needs import possible_needs
 from sweeps.spec.placeholders import PER_TRIAL, VARIABLE, placeholders_in
-from sweeps.spec.reach import placeholders_used
+from sweeps.spec.reach import placeholders_used, uses_config
 from sweeps.spec.space import Choice, Computed, Fixed, Space
 from sweeps.spec.sweep import Sweep
 
 _OUTPUT = re.compile(
     r"(^|_)(o|out|output|outdir|outfile|logdir|logfile|savedir|workdir|save_to)$"
-    r"|(^|_)(out|outputs?|save|saving|logs?|logging|work|runs?|exp|experiment|results?|tensorboard|tb|default_root)"
+    r"|(^|_)(out|outputs?|dump|save|saving|logs?|logging|work|runs?|exp|experiment|results?|tensorboard|tb|default_root)"
     r"(_\w+)?_?(dir|directory|folder|path|file|root)$"
     r"|(^|_)(checkpoints?|ckpt|snapshots?)_?(dir|directory|folder)$"
 )
@@ -56,20 +56,24 @@ def _nulls_for_hydra(sweep: Sweep) -> Iterator[str]:
 
 
 def _shared_outputs(sweep: Sweep) -> Iterator[str]:
-    for label, path in _named_values(sweep):
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]+", "_", label.lstrip("-+")).lower()
-        is_output = _OUTPUT.search(name) and not _INPUT.search(name)
-        if is_output and isinstance(path, str) and not _NOT_A_PATH.fullmatch(path) and _is_shared(sweep, path):
-            yield (
-                f"every trial gets the output path {path} ({label}), so parallel trials would share it and a later "
-                "one may resume an earlier one; use ${sweep.trial_dir}"
-            )
+    outputs = (named for named in _named_values(sweep) if _is_output(*named))
+    if shared := [f"{path} ({label})" for label, path in outputs if _is_shared(sweep, path)]:
+        yield (
+            f"every trial gets the output path {', '.join(shared)}, so parallel trials would share it and a later "
+            "one may resume an earlier one; use ${sweep.trial_dir}"
+        )
     for path in sweep.metric_files:
         if _is_shared(sweep, path):
             yield (
                 f"every trial reads metrics from {path}, so parallel trials would share it and read each other's "
                 "numbers; put it under ${sweep.trial_dir}, or run with --parallel 1"
             )
+
+
+def _is_output(label: str, value: Any) -> bool:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]+", "_", label.lstrip("-+")).lower()
+    is_path = isinstance(value, str) and not _NOT_A_PATH.fullmatch(value)
+    return bool(is_path and _OUTPUT.search(name) and not _INPUT.search(name))
 
 
 def _named_values(sweep: Sweep) -> Iterator[tuple[str, Any]]:
@@ -82,10 +86,10 @@ def _named_values(sweep: Sweep) -> Iterator[tuple[str, Any]]:
     yield from options.items()
     yield from sweep.env.items()
     parameters = sweep.space.parameters
-    yield from ((key, fixed.value) for key, fixed in parameters.items() if isinstance(fixed, Fixed) and not sweep.wandb)
-    if sweep.wandb:
-        yield from ((k, p.value) for k, p in parameters.items() if isinstance(p, Fixed) and "${" not in str(p.value))
-    if "sweep.config" in placeholders_used(sweep):
+    for key, parameter in parameters.items():
+        if isinstance(parameter, Fixed) and not (sweep.wandb and "${" in str(parameter.value)):
+            yield key, parameter.value
+    if uses_config(sweep):
         replaced = {name.lstrip("-+").replace("-", "_").lower() for name in (*options, *parameters, *sweep.command)}
         settings = sweep.base_settings.items()
         yield from ((key, value) for key, value in settings if key.lower() not in replaced and "${" not in str(value))

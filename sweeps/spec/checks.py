@@ -6,12 +6,11 @@ from collections.abc import Iterable
 
 from sweeps.errors import SpecError, did_you_mean
 from sweeps.spec import placeholders
-from sweeps.spec.expressions import Undefined, holds
 from sweeps.spec.faults import Faults, Keys, at
 from sweeps.spec.needs import possible_needs
 from sweeps.spec.placeholders import ALL_PARAMETERS, ARGUMENT_LISTS, OWN, WANDB_WORDS, placeholders_in
-from sweeps.spec.reach import in_base, placeholders_used, templates, unreached
-from sweeps.spec.space import MAX_GRID, PROBES, Space
+from sweeps.spec.reach import in_base, templates, unreached, uses_config
+from sweeps.spec.space import MAX_GRID, Space
 from sweeps.spec.sweep import Sweep
 
 MAX_GROUPS = 1000
@@ -25,7 +24,6 @@ def check(sweep: Sweep) -> None:
                 _check_placeholder(sweep, name, keys, template)
     _check_config(sweep)
     _check_reach(sweep)
-    _check_arithmetic(sweep.space)
     _check_sizes(sweep)
     possible_needs(sweep, has_gpus=False)
 
@@ -33,7 +31,7 @@ def check(sweep: Sweep) -> None:
 def with_new_keys(sweep: Sweep, warnings: list[str]) -> Sweep:
     """A fixed or computed value that reaches nothing else goes into the config, if there is one."""
     parameters = dict(sweep.space.parameters)
-    has_config = "sweep.config" in placeholders_used(sweep)
+    has_config = uses_config(sweep)
     for key in unreached(sweep):
         if has_config:
             parameters[key] = parameters[key].model_copy(update={"new": True})
@@ -80,7 +78,7 @@ def _check_names(sweep: Sweep) -> None:
 def _check_placeholder(sweep: Sweep, name: str, keys: Keys, template: str) -> None:
     if name in ARGUMENT_LISTS and (keys != ("command",) or placeholders.whole_placeholder(template) != name):
         raise SpecError(f"${{{name}}} becomes several arguments, so it must be a word of its own in the command")
-    if name in ("sweep.config", "args_json") and keys[0] == "space":
+    if name == "args_json" and keys[0] == "space":
         raise SpecError(f"${{{name}}} holds the parameters, so no parameter can hold it; put it in the command")
     known = [*sweep.space.parameters, *OWN, *ALL_PARAMETERS, *WANDB_WORDS, *sweep.base_settings]
     if name in known or placeholders.VARIABLE.fullmatch(name):
@@ -101,7 +99,7 @@ def _key_of_role(sweep: Sweep, word: str) -> str:
 
 
 def _check_config(sweep: Sweep) -> None:
-    if "sweep.config" not in placeholders_used(sweep):
+    if not uses_config(sweep):
         return
     if not sweep.variants:
         raise Faults((("command",), "${sweep.config} is written from your own config; add variants: PATH"))
@@ -117,7 +115,7 @@ def _check_reach(sweep: Sweep) -> None:
 
 
 def _way(sweep: Sweep, key: str) -> str:
-    if "sweep.config" in placeholders_used(sweep):
+    if uses_config(sweep):
         hint = _similar_key(sweep, key)
         return f"The base config {sweep.base!r} has no such key.{hint} If the trainer reads it, mark it new: true."
     config = ", ${sweep.config}" if in_base(sweep, key) or sweep.space.parameters[key].new else ""
@@ -129,32 +127,6 @@ def _similar_key(sweep: Sweep, key: str) -> str:
     endings: Iterable[str] = (other for other in sweep.base_settings if other.lower().endswith(f".{key.lower()}"))
     nested = next((f" Did you mean {other!r}?" for other in endings), "")
     return _key_of_role(sweep, key) or nested or did_you_mean(key, sweep.base_settings)
-
-
-def _check_arithmetic(space: Space) -> None:
-    """Some trial must be allowed, and no expression may fail but where a constraint rules the trial out."""
-    allowed = False
-    for count, drawn in enumerate(space.probes({})):
-        if allowed and count > PROBES:
-            break
-        with at("space"):
-            try:
-                values = space.values(drawn)
-            except Undefined:
-                if _satisfies(space, space.defined(drawn)):
-                    raise
-                continue
-        allowed |= _satisfies(space, values)
-    if not allowed:
-        raise Faults((("constraints",), f"no trial satisfies {' and '.join(space.constraints)}; loosen them"))
-
-
-def _satisfies(space: Space, values: dict[str, object]) -> bool:
-    for index, constraint in enumerate(space.constraints):
-        with at("constraints", index):
-            if not holds(constraint, values, if_inactive=True):
-                return False
-    return True
 
 
 def _check_sizes(sweep: Sweep) -> None:

@@ -38,7 +38,13 @@ class Inactive(Exception):
     """The answer depends on a parameter that this trial does not have."""
 
 
-class Undefined(SpecError):
+class Unworkable(SpecError):
+    """An expression failed at a trial's values."""
+
+    expression = ""
+
+
+class Undefined(Unworkable):
     """The arithmetic has no answer at these values, as in a division by zero."""
 
 
@@ -56,8 +62,10 @@ def evaluate(text: str, values: Mapping[str, Any]) -> Any:
             raise ArithmeticError("the result is not a real number")
     except (ArithmeticError, ValueError, TypeError, simpleeval.InvalidExpression) as error:
         at = ", ".join(f"{name}={values[name]!r}" for name in names if name in values)
-        kind = SpecError if isinstance(error, TypeError) else Undefined
-        raise kind(f"cannot work out {text!r}{' at ' if at else ''}{at}: {error}") from None
+        kind = Unworkable if isinstance(error, TypeError) else Undefined
+        failure = kind(f"cannot work out {text!r}{' at ' if at else ''}{at}: {error}")
+        failure.expression = text
+        raise failure from None
     return result
 
 

@@ -1,7 +1,7 @@
 """The sweep file, as it is written."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationError
@@ -19,14 +19,14 @@ PrunerKind = Literal["none", "auto", "median", "asha", "hyperband"]
 Scalar = str | float | bool
 
 
-def _checked_by(check: Any) -> BeforeValidator:
+def _checked_by(check: Callable[[Any], Any], **schema: Any) -> BeforeValidator:
     """Validates a value and leaves it as it was written."""
 
     def validate(value: Any) -> Any:
         check(value)
         return value
 
-    return BeforeValidator(validate)
+    return BeforeValidator(validate, **schema)
 
 
 def checked_name(name: str) -> str:
@@ -105,9 +105,7 @@ Count = Annotated[int, Field(ge=0), NUMBER]
 PositiveCount = Annotated[int, Field(ge=1), NUMBER]
 Positive = Annotated[float, Field(gt=0), NUMBER]
 Amount = Annotated[int | float | Formula, BeforeValidator(_amount)]
-WrittenParameter = Annotated[
-    Any, BeforeValidator(_checked_by(to_parameter).func, json_schema_input_type=Entry | list[Any] | Scalar | None)
-]
+WrittenParameter = Annotated[Any, _checked_by(to_parameter, json_schema_input_type=Entry | list[Any] | Scalar | None)]
 
 
 class ObjectiveSection(Section):

@@ -50,7 +50,7 @@ class Filling:
         for before, template in zip(("", *templates), templates, strict=False):
             absent = any(map(self._is_absent, placeholders_in(template)))
             if absent and whole_placeholder(template) and re.fullmatch(r"--?[A-Za-z][\w.-]*", before):
-                if not self._has_flag(whole_placeholder(template), before):
+                if not self._stands_for_flag(whole_placeholder(template), before):
                     pieces.pop()  # an inactive parameter takes its option with it
             elif not (absent and re.fullmatch(r"[^=]+=\$\{[^{}]+\}", template)):
                 pieces.append(self._words(template, before))
@@ -60,7 +60,7 @@ class Filling:
         name = whole_placeholder(template)
         if name in ARGUMENT_LISTS:
             return [word for item in self.nested_parameters().items() for word in self._argument(str(name), *item)]
-        if name and self._has_flag(name, before):
+        if name and self._stands_for_flag(name, before):
             return self._argument("args", name, self._parameter(name)) if name in self._written else []
         option = before if name else template.removesuffix("${sweep.gpus}")
         if template.endswith("${sweep.gpus}") and _PROCESS_COUNT.fullmatch(option):
@@ -68,10 +68,12 @@ class Filling:
             return [fill(template, lambda _: str(max(self._own["sweep.gpus"], 1)))]
         return [self.text(template)]
 
-    def _has_flag(self, name: str | None, before: str) -> bool:
-        """Whether a lone `${name}` stands for the parameter's flag, which the command has not spelt out."""
+    def _stands_for_flag(self, name: str | None, before: str) -> bool:
+        """Whether a lone `${name}` stands for a switch's flag, which the command has not spelt out."""
         parameter = self._sweep.space.parameters.get(name or "")
-        return bool(parameter and (parameter.flag or parameter.false_flag) and before != parameter.flag)
+        if not (name and parameter and (parameter.flag or parameter.false_flag)) or before == parameter.flag:
+            return False
+        return isinstance(self._written.get(name, getattr(parameter, "choices", [None])[0]), bool)
 
     def _argument(self, macro: str, key: str, value: Any) -> list[str]:
         if macro in _PREFIXES:

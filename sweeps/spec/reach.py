@@ -1,5 +1,6 @@
 """Where placeholders stand, and by which way each parameter gets to the trainer."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,8 @@ from sweeps.spec.needs import resource_keys
 from sweeps.spec.placeholders import ALL_PARAMETERS, placeholders_in
 from sweeps.spec.space import Fixed, reads
 from sweeps.spec.sweep import Sweep
+
+_HYDRA_FOLDER = re.compile(r" (--config-path|--config-dir|-cp|-cd)[ =]\$\{sweep\.trial_dir\}")
 
 
 def templates(sweep: Sweep) -> Iterator[tuple[Keys, Any]]:
@@ -23,6 +26,13 @@ def templates(sweep: Sweep) -> Iterator[tuple[Keys, Any]]:
 
 def placeholders_used(sweep: Sweep) -> set[str]:
     return {name for _, template in templates(sweep) for name in placeholders_in(template)}
+
+
+def uses_config(sweep: Sweep) -> bool:
+    """Whether the trainer is pointed at the trial's config: by its path, or for Hydra by its folder and name."""
+    used = placeholders_used(sweep)
+    by_folder = "sweep.variant" in used and bool(_HYDRA_FOLDER.search(" ".join(sweep.command)))
+    return "sweep.config" in used or (by_folder and bool(sweep.variants))
 
 
 def in_base(sweep: Sweep, key: str) -> bool:
@@ -51,7 +61,7 @@ def unreached(sweep: Sweep) -> list[str]:
     if sweep.wandb or used.intersection(ALL_PARAMETERS):
         return []
     space = sweep.space
-    used |= resource_keys(sweep) | (config_keys(sweep) if "sweep.config" in used else set())
+    used |= resource_keys(sweep) | (config_keys(sweep) if uses_config(sweep) else set())
     used.update(name for parameter in space.parameters.values() for name in reads(parameter))
     used.update(name for constraint in space.constraints for name in names_in(constraint))
     return [key for key in space.parameters if key not in used]

@@ -9,6 +9,7 @@ from sweeps.events import Pattern
 from sweeps.spec.entries import to_parameter
 from sweeps.spec.expressions import names_in, with_constants
 from sweeps.spec.faults import Faults, at
+from sweeps.spec.feasibility import check_feasible
 from sweeps.spec.file import Formula, Spec
 from sweeps.spec.learning_rate import with_lr_rule
 from sweeps.spec.placeholders import split_command
@@ -25,7 +26,11 @@ def resolve(spec: Spec, name: str, workdir: Path, warnings: list[str]) -> tuple[
     base = derivation.base if derivation else None
     settings = variants.settings(base) if variants and base is not None else {}
     warnings += derivation.notes if derivation else ()
-    parameters = {**(derivation.space if derivation else {}), **written}
+    derived = derivation.space if derivation else {}
+    still_new = {
+        key: written[key].model_copy(update={"new": True}) for key in written if key in derived and derived[key].new
+    }
+    parameters = {**derived, **written, **still_new}
     names = _Names(parameters, settings)
     space = _space(spec, parameters, derivation, names)
     roles = _roles(spec, space, settings, derivation)
@@ -127,16 +132,14 @@ def _space(spec: Spec, parameters: Mapping[str, Parameter], derivation: Derivati
     derived = [rule for rule in (derivation.constraints if derivation else ()) if set(names_in(rule)) - set(spec.space)]
     constraints = [names.bind(rule, "constraints", index) for index, rule in enumerate([*spec.constraints, *derived])]
     space = Space(parameters=bound, constraints=tuple(constraints))
-    with at("space"):
-        space.order()
+    check_feasible(space)
     return space
 
 
 def _roles(spec: Spec, space: Space, settings: Mapping[str, Any], derivation: Derivation | None) -> dict[Role, str]:
     """Weakest first: a key that is searched beats one that only the base config has."""
     derived = dict(derivation.roles) if derivation else {}
-    with at("space"):
-        samples = {key: values for key in space.parameters if (values := _samples(space, key))}
+    samples = {key: values for key in space.parameters if (values := _samples(space, key))}
     in_space = {role: key for role, key in recognise_roles(samples).items() if key not in derived.values()}
     roles = {
         **recognise_roles({key: [value] for key, value in settings.items()}),

@@ -46,7 +46,7 @@ class Pruner(Frozen):
     grace: float | None = None  # epochs
     # `bands` is W&B's early_terminate: these count logged values, not epochs.
     bands: tuple[int, ...] = ()
-    eta: float = 3
+    eta: float = 3.0
     strict: bool = True
 
 
@@ -87,7 +87,7 @@ class Sweep(Frozen):
 
     roles: dict[Role, str] = {}
     lr_rule: LrRule | None = None
-    lr_slide: float = 0  # the exponent with which the searched window moves inside the learning rate's range
+    lr_slide: float = 0.0  # the exponent with which the searched window moves inside the learning rate's range
     baselines: tuple[Baseline, ...] = ()
     variants: tuple[str, ...] = ()  # the files, folders or globs as written, relative to `workdir`
     base: str | None = None

@@ -10,7 +10,7 @@ from sweeps import strict_json
 from sweeps.events import LATE_VALUES, Order
 from sweeps.spec.load import Loaded
 from sweeps.spec.orders import config_values
-from sweeps.spec.reach import placeholders_used
+from sweeps.spec.reach import uses_config
 from sweeps.spec.space import Choice, Computed, Distribution, Fixed, Parameter
 from sweeps.spec.sweep import Sweep
 from sweeps.spec.values import same_value
@@ -67,7 +67,7 @@ def _trial(sweep: Sweep, params: dict[str, Any], order: Order) -> Iterator[str]:
     yield f"  $ {' '.join([*settings, shlex.join(map(_settled, order.command))])}"
     if sweep.resources.gpus is not None and (order.needs.gpus or isinstance(sweep.resources.gpus, str)):
         yield f"  GPUs: {order.needs.gpus:g}" + (f" on each of {order.needs.nodes} nodes" * (order.needs.nodes > 1))
-    if "sweep.config" in placeholders_used(sweep):
+    if uses_config(sweep):
         differences = list(_differences(sweep, params))
         yield f"  config: {sweep.base}{', with' if differences else ', unchanged'}"
         yield from differences
