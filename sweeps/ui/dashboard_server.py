@@ -1,7 +1,8 @@
 """Serves the real optuna-dashboard over stored sweeps."""
 
+import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from socket import SO_REUSEADDR, SOL_SOCKET
 from socketserver import ThreadingMixIn
@@ -13,9 +14,12 @@ from optuna.storages import JournalStorage
 
 from sweeps.errors import SpecError
 from sweeps.store.combined import CombinedJournals, TrialLogs
+from sweeps.store.journal import READ_ONLY
 
 HOST = "127.0.0.1"
 USUAL_PORT = 8080
+
+Application = Callable[[dict[str, Any], Any], Iterable[bytes]]
 
 
 class _Server(ThreadingMixIn, WSGIServer):
@@ -37,10 +41,22 @@ def serve(folders: Sequence[Path], port: int | None) -> None:
     warnings.filterwarnings("ignore", module="optuna")
     app = optuna_dashboard.wsgi(JournalStorage(CombinedJournals(folders)), TrialLogs(folders))
     with _listen(port) as server:
-        server.set_app(app)
+        server.set_app(_refusing_changes(app))
         page = "/dashboard/studies/0" if len(folders) == 1 else "/dashboard"
         print(f"http://{HOST}:{server.server_port}{page}", flush=True)
         server.serve_forever()
+
+
+def _refusing_changes(app: Application) -> Application:
+    """The storage refuses them too, but the dashboard would only say "internal server error"."""
+
+    def answer(request: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        if request["REQUEST_METHOD"] in ("GET", "HEAD"):
+            return app(request, start_response)
+        start_response("403 Forbidden", [("Content-Type", "application/json")])
+        return [json.dumps({"reason": READ_ONLY}).encode()]
+
+    return answer
 
 
 def _listen(port: int | None) -> _Server:

@@ -38,7 +38,7 @@ def test_the_dashboard_shows_a_running_sweep_and_cannot_change_it(project):
     assert ask(url, log) == (200, "epoch 1 loss 3.0000 val_acc 0.70\n")
 
     status, reason = ask(url, "/api/studies/0", "DELETE")
-    assert (status, "read-only" in reason) == (500, True)
+    assert (status, "read-only" in reason) == (403, True)
     project.release()
     assert driver.wait(100) == 0
     wait_for(lambda: [t["state"] for t in trials()] == ["Complete"] * 4)
