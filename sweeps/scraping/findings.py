@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from itertools import chain, repeat
 from typing import Any
 
 from sweeps.events import Pattern
@@ -34,6 +35,13 @@ class Findings:
     def warn(self, message: str) -> None:
         if message not in self.warnings and len(self.warnings) < MAX_WARNINGS:
             self.warnings.append(message)
+
+    def add_run(self, names: list[str], values: list[list[float]], epochs: list[Any], steps: list[Any]) -> None:
+        """Many lines at once: a column of values for each series."""
+        series = (
+            zip(repeat(name), column, epochs, steps, repeat(None)) for name, column in zip(names, values, strict=True)
+        )
+        self.observations += map(tuple.__new__, repeat(Observation), chain.from_iterable(zip(*series, strict=True)))
 
     def take(self) -> list[Observation]:
         taken, self.observations = self.observations, []

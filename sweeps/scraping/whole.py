@@ -1,6 +1,7 @@
 """A finished log, file or folder, read in one go."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,6 @@ from sweeps.events import Pattern
 from sweeps.scraping.catalog import Entry, match
 from sweeps.scraping.files.formats import BLOCK_BYTES, metric_files_in, open_format
 from sweeps.scraping.findings import Findings
-from sweeps.scraping.observations import Observation
 
 
 @dataclass
@@ -47,47 +47,63 @@ class Scrape:
         return {"outcome": self.outcome, "config": self.config, "series": series}
 
 
-class _Columns:
-    """The observations, by series. Far smaller than a list of them."""
+class _Columns(Findings):
+    """Findings that are kept by series, which takes far less time and memory than a list of observations."""
 
-    def __init__(self) -> None:
-        self.by_name: dict[str, list[Any]] = {}
+    def __init__(self, patterns: Sequence[Pattern]) -> None:
+        super().__init__(patterns)
+        # Values, epochs, steps and seconds. A column of counters is only as long as its last one that is not None.
+        self.columns: defaultdict[str, tuple[list[Any], ...]] = defaultdict(lambda: ([], [], [], []))
 
-    def extend(self, observations: list[Observation]) -> None:
-        by_name = self.by_name
-        for observation in observations:
-            try:
-                by_name[observation[0]] += observation[1:]
-            except KeyError:
-                by_name[observation[0]] = list(observation[1:])
+    def add_run(self, names: list[str], values: list[list[float]], epochs: list[Any], steps: list[Any]) -> None:
+        self.gather()
+        for name, column in zip(names, values, strict=True):
+            self._extend(name, column, epochs, steps, [None])
 
-    def pop(self, entry: Entry, first_epoch: float | None) -> Series:
-        flat = self.by_name.pop(entry.name)
-        values, epochs, steps, seconds = (flat[start::4] for start in range(4))
-        if first_epoch is not None:
-            epochs = [first_epoch if epoch is None else epoch for epoch in epochs]
-        epochs_, steps_, seconds_ = (None if c.count(None) == len(c) else c for c in (epochs, steps, seconds))
-        return Series(entry.name, values, epochs_, steps_, entry.unit, seconds_, tuple(entry.labels), entry.example)
+    def gather(self) -> None:
+        flat: defaultdict[str, list[Any]] = defaultdict(list)
+        for observation in self.take():
+            flat[observation[0]] += observation
+        for name, fields in flat.items():
+            self._extend(name, *(fields[start::5] for start in range(1, 5)))
+
+    def _extend(self, name: str, *new: list[Any]) -> None:
+        before = len(self.columns[name][0])
+        for column, more in zip(self.columns[name], new, strict=True):
+            if more[0] is not None or more.count(None) < len(more):
+                column += [None] * (before - len(column))
+                column += more
+
+    def series(self, entry: Entry) -> Series:
+        values, epochs, steps, seconds = self.columns[entry.name]
+        if (first := self.first_epochs.get(entry.name)) is not None:
+            epochs = [first if epoch is None else epoch for epoch in epochs or [None] * len(values)]
+        for counters in filter(None, (epochs, steps, seconds)):
+            counters += [None] * (len(values) - len(counters))
+        labels = tuple(entry.labels)
+        return Series(
+            entry.name, values, epochs or None, steps or None, entry.unit, seconds or None, labels, entry.example
+        )
 
 
 def scrape(path: str | Path, patterns: Sequence[Pattern] = ()) -> Scrape:
     """Reads a log, a CSV, JSON Lines or TensorBoard file, a folder of them, or "-" for standard input."""
-    findings, columns = Findings(patterns), _Columns()
+    findings = _Columns(patterns)
     try:
         for name, file in _open_each(path):
             block = file.read(BLOCK_BYTES)
             source = open_format(name, block, findings)
             while block:
                 source.feed(block)
-                columns.extend(findings.take())
+                findings.gather()
                 block = file.read(BLOCK_BYTES)
             source.close()
-            columns.extend(findings.take())
+            findings.gather()
     except (OSError, EOFError) as error:
         raise SpecError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
     findings.health.ended = True
-    entries = [entry for entry in findings.catalog.entries.values() if entry.name in columns.by_name]
-    series = [columns.pop(entry, findings.first_epochs.get(entry.name)) for entry in entries]
+    entries = [entry for entry in findings.catalog.entries.values() if entry.name in findings.columns]
+    series = [findings.series(entry) for entry in entries]
     outcome = findings.health.outcome
     failure = findings.health.failure if outcome in ("oom", "crashed") else None
     return Scrape(outcome, findings.config, series, findings.warnings, failure, entries)

@@ -1,6 +1,7 @@
 """One source of text: sends each line to whatever reads its kind."""
 
 from collections import deque
+from itertools import takewhile
 
 from sweeps.scraping.findings import Findings
 from sweeps.scraping.health import sign_in
@@ -9,7 +10,7 @@ from sweeps.scraping.patterns import PatternReader
 from sweeps.scraping.text.blocks import Box, SpreadDict, opens_a_dict
 from sweeps.scraping.text.drawings import Drawings
 from sweeps.scraping.text.preamble import Preamble
-from sweeps.scraping.text.skeleton import NUMBER, restore
+from sweeps.scraping.text.skeleton import NUMBER, matcher, restore
 from sweeps.scraping.text.tables import Header, columns_for, with_spaced_commas
 from sweeps.scraping.text.templates import Template, analyse
 from sweeps.scraping.text.tracker import Tracker
@@ -17,6 +18,8 @@ from sweeps.scraping.text.tracker import Tracker
 _MAX_TEMPLATES = 10_000
 _MAX_TEMPLATE_CHARACTERS = 4_000_000
 _KEPT_HEADERS = 4
+_USES_BEFORE_COMPILING = 200
+_SHORTEST_RUN, _LONGEST_RUN = 8, 256
 
 
 class Log:
@@ -25,6 +28,7 @@ class Log:
         self._streams: dict[int, LineSplitter] = {}
         self._templates: dict[tuple[str | None, ...], Template] = {}
         self._template_characters = 0
+        self._previous = analyse(("",))
         self._tracker = Tracker(findings, source)
         self._drawings = Drawings(self._tracker)
         self._preamble = Preamble(findings, self._tracker)
@@ -46,26 +50,53 @@ class Log:
         self._tracker.close()
 
     def _read_lines(self, lines: list[str], stream: int, patterns: PatternReader | None = None) -> None:
-        split, templates, tracker, preamble = NUMBER.split, self._templates, self._tracker, self._preamble
-        blocks, held = self._blocks, self._drawings.held
-        for line in lines:
-            parts = split(line)
-            numbers = parts[1::3]
-            del parts[1::3]
-            key = tuple(parts)
+        """Logs repeat themselves, so each line is first tried against what followed the last one before."""
+        tracker, preamble, blocks, held = self._tracker, self._preamble, self._blocks, self._drawings.held
+        index = 0
+        while index < len(lines):
+            line = lines[index]
+            index += 1
             try:
-                template = templates.get(key) or self._learn(key, line)
-                if template.constants:
-                    numbers += template.constants
-                if template.is_plain and preamble.is_over and not blocks and not held:
-                    tracker.record(template, numbers, line)
+                previous = self._previous
+                template = previous.successor
+                if template and template.match and (found := template.match(line)):
+                    numbers = [*found.groups(), *template.constants]
                 else:
+                    template, numbers = self._look_up(line)
+                self._previous = template
+                if not (template.is_plain and preamble.is_over) or blocks or held:
                     self._read_line(template, numbers, line, stream)
+                else:
+                    tracker.record(template, numbers, line)
+                    if template is previous and template.successor is template and not patterns:
+                        index += self._read_run(template, lines[index : index + _LONGEST_RUN])
             except (ArithmeticError, LookupError, ValueError, RecursionError) as error:
                 # One odd line must not cost a trial its other lines.
                 self._findings.warn(f"could not read a line ({error!r}): {line[:100]}")
             if patterns:
                 patterns.read(line.rstrip("\r\x0b"), tracker.epoch, tracker.step)
+
+    def _read_run(self, template: Template, lines: list[str]) -> int:
+        """Reads the lines of this template that follow, all at once. Returns how many there were."""
+        assert template.match
+        rows = [found.groups() for found in takewhile(bool, map(template.match, lines))]  # type: ignore[union-attr]
+        if len(rows) < _SHORTEST_RUN or not self._tracker.record_run(template, rows):
+            for row, line in zip(rows, lines, strict=False):
+                self._tracker.record(template, [*row, *template.constants], line)
+        return len(rows)
+
+    def _look_up(self, line: str) -> tuple[Template, list[str]]:
+        parts = NUMBER.split(line)
+        numbers = parts[1::3]
+        del parts[1::3]
+        key = tuple(parts)
+        template = self._templates.get(key) or self._learn(key, line)
+        template.uses += 1
+        if template.uses == _USES_BEFORE_COMPILING:
+            template.match = matcher(key, numbers, any_padding=template.is_plain)
+        if template.match:
+            self._previous.successor = template
+        return template, numbers + template.constants
 
     def _learn(self, key: tuple[str | None, ...], line: str) -> Template:
         self._template_characters += len(line)

@@ -12,6 +12,7 @@ from sweeps.scraping.text.values import counter
 from sweeps.scraping.vocabulary import is_rate, is_setting
 
 _MAX_SETTINGS = 5000
+_CERTAIN_LINES = 50
 
 
 class _Doubt(NamedTuple):
@@ -31,6 +32,7 @@ class Preamble:
         self._settings = Settings()
         self._doubts: dict[Hashable, _Doubt] = {}
         self._has_metrics = False
+        self._training_lines = 0
         self.is_over = False
 
     def read(self, template: Template, numbers: list[str], line: str) -> None:
@@ -47,7 +49,9 @@ class Preamble:
                 self._doubts = {}
             self._believe(self._doubts.pop(_identity(template), None))
             self._pass_on(template, numbers, line)
+            self._training_lines += 1
             self.is_over = says.is_counted and (self._has_metrics or says.epoch is not None)
+            self.is_over |= self._training_lines > _CERTAIN_LINES
             self._settings.interrupt()
         else:
             self._read_setting(template, numbers, line)

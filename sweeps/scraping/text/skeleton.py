@@ -5,13 +5,15 @@ it had a decimal point. The analysis never sees a value, so a value cannot chang
 """
 
 import re
+from collections.abc import Callable
 
 from sweeps.scraping.vocabulary import is_counter_word, is_metric
 
 # Digits that belong to a word (`acc1`, `top-5`, `ndcg@10`) are not numbers. The first character is a plain set and
 # the lookbehinds follow it, because that lets the engine skip through text.
 NUMBER = re.compile(
-    r"([-\d](?<![A-Za-z\d_@.^].)(?<![A-Za-z]-\d)(?<![A-Za-z]\d\d-\d)(?<![-+)\]]-)(?:(?<=\d)|\d)\d*"
+    r"([-\d](?:(?<![A-Za-z\d_@.^].)|(?<=[Ss]tep\d)|(?<=[Ii]ter\d))"
+    r"(?<![A-Za-z]-\d)(?<![A-Za-z]\d\d-\d)(?<![-+)\]]-)(?:(?<=\d)|\d)\d*"
     r"(?:(?=,)(?<!\b0)(?<!\d{4})(?<!\[\d)(?:,\d{3}(?!\d))+)?(?:(\.)\d+)?(?:[eE][-+]?\d+)?)",
     re.ASCII,
 )
@@ -43,6 +45,20 @@ def build(key: tuple[str | None, ...]) -> str:
     return "".join(
         _mark(index // 2, bool(part)) if index % 2 else MARK.sub(" ", part or "") for index, part in enumerate(key)
     )
+
+
+def matcher(key: tuple[str | None, ...], sample: list[str], any_padding: bool) -> Callable[[str], re.Match[str] | None]:
+    """Gives the numbers of a line like the sample, several times faster than NUMBER, which has to search."""
+    pieces = []
+    for text, point, number in zip(key[::2], key[1::2], sample, strict=False):
+        bare = (text or "").rstrip(" ")
+        if any_padding and (bare != text or bare.endswith(("(", "["))):
+            pieces.append(re.escape(bare) + (" *" if bare.endswith(("(", "[", ":", "=")) else " +"))
+        else:
+            pieces.append(re.escape(text or ""))
+        whole = r"(-?\d+)" if number.isdigit() else r"((?!0,)-?\d+(?:,\d\d\d)*(?:[eE][-+]?\d+|))"
+        pieces.append(r"(-?\d+\.\d+(?:[eE][-+]?\d+|))" if point else whole)
+    return re.compile("".join(pieces) + re.escape(key[-1] or ""), re.ASCII).fullmatch
 
 
 def restore(skeleton: str, numbers: list[str]) -> str:

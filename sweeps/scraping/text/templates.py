@@ -1,6 +1,7 @@
 """Everything that can be known of a line without its values, worked out once for all lines like it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -46,6 +47,9 @@ class Template:
     is_record: bool = False  # it announces a best-so-far
     sign: str | None = None  # of the run's health
     rows: dict[tables.Cells, "Template"] = field(default_factory=dict)  # this row, under each header
+    uses: int = 0
+    match: Callable[[str], re.Match[str] | None] | None = None  # once it has been used often enough to pay
+    successor: "Template | None" = None  # the last one with a `match` that came after it
     shape: Any = None  # the tracker's note on it
 
     def under(self, columns: tables.Cells) -> "Template":
@@ -115,7 +119,11 @@ def _read(template: Template, text: str) -> None:
         says.epoch = says.step = None  # a number in a sentence, not a heading
     if not any(one.is_metric for one in says.fields):
         template.heading = as_heading(bar.title if bar else text, bool(bar)) if not says.fields or bar else None
-    is_certain = says.is_counted and (len(says.fields) > 1 or any(one.is_metric for one in says.fields))
+    is_certain = (
+        says.is_counted
+        and any(one.is_metric or not is_setting(one.label) for one in says.fields)
+        and not template.heading
+    )
     template.is_plain = not (bar or template.ending or template.row or template.header or "{" in text[-3:]) and (
         is_certain or (any(one.is_measured for one in says.fields) and not template.names_a_setting)
     )

@@ -1,7 +1,9 @@
 """The context in which a line is read: the epoch, the step and the phase."""
 
+import operator
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 from sweeps.scraping.findings import Findings
 from sweeps.scraping.observations import Observation
@@ -99,6 +101,45 @@ class Tracker:
             epoch += track.epoch_offset
         if says.rank is None or self._is_leading_rank(track, template, numbers, line, epoch, step):
             self._emit(track, template, numbers, line, epoch, step)
+
+    def record_run(self, template: Template, rows: list[tuple[str, ...]]) -> bool:
+        """Does what `record` would for more lines like the one just recorded, a column at a time.
+
+        Returns False, having done nothing, unless they plainly go on from it.
+        """
+        says, note = template.says, template.shape
+        if note is None or self.heading or template.constants or template.is_record or note.identity:
+            return False
+        shape, track = note.shape, note.shape.home
+        plan = track.plans.get(template)
+        if not plan or plan.computed or track.epoch_offset or says.rank is not None or shape.pass_number:
+            return False
+        columns, count = list(zip(*rows, strict=True)), len(rows)
+        try:
+            epochs: list[Any] = [self.epoch] * count if says.epoch is None else _counters(columns[says.epoch])
+            steps: list[Any] = [self.step if says.epoch is None else None] * count
+            steps = steps if says.step is None else _counters(columns[says.step])
+            values = [list(map(float, columns[index])) for _, index in plan.plain]
+        except ValueError:
+            return False
+        moments = list(zip(*([-1] * count if c[0] is None else c for c in (epochs, steps)), strict=True))
+        is_new = all(map(operator.lt, [track.moment, *moments], moments)) or moments[-1] == (-1, -1)
+        totals = set(columns[says.total]) if says.total is not None else set()
+        is_same_pass = note.is_simple or (
+            len(shape.totals) < 2 and {*map(counter, totals)} <= {shape.total, *shape.totals}
+        )
+        if not (is_new and is_same_pass) or any(loss.streak for loss, _ in plan.losses):
+            return False
+        self._findings.add_run([name for name, _ in plan.plain], values, epochs, steps)
+        self._findings.health.metric_lines += count * plan.is_metric
+        if not note.is_simple and moments[-1][0] >= 0:
+            first = epochs.index(epochs[-1])
+            self._pass(shape, template, list(rows[first]), moments[first])
+            self._pass(shape, template, list(rows[-1]), moments[-1])
+        self.epoch, self.step = epochs[-1], self.step if says.step is None or note.is_within_epoch else steps[-1]
+        track.moment, track.lines, track.is_varied = moments[-1], track.lines + count, False
+        track.recent += [(moment, template, list(row)) for moment, row in zip(moments[-8:], rows[-8:], strict=True)]
+        return True
 
     def _emit(
         self, track: Track, template: Template, numbers: list[str], line: str, epoch: float | None, step: float | None
@@ -294,6 +335,13 @@ class Tracker:
             shape.first = position
         shape.epoch, shape.position, shape.total = moment[0], position, total
         return shape.pass_number
+
+
+def _counters(column: tuple[str, ...]) -> list[float]:
+    try:
+        return list(map(int, column))
+    except ValueError:
+        return list(map(counter, column))
 
 
 def _values(template: Template, numbers: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """`sweep scrape`: what the reader finds in a log."""
 
+import gc
 import json
 import math
 import sys
@@ -36,6 +37,7 @@ def scrape(
 
         objective, patterns, _ = read_scoring(sweep)
         metric = metric or objective.metric
+    gc.set_threshold(100_000)  # reading makes millions of short-lived tuples, and no cycles worth a search
     found = scraping.scrape(log, patterns)
     for warning in found.warnings:
         print(f"warning: {warning}", file=sys.stderr)
@@ -70,13 +72,21 @@ def _print_json(found: "Scrape", score: dict[str, Any]) -> None:
     document = found.to_json() | ({"score": score} if score else {})
     all_series = document.pop("series")
     sys.stdout.write(strict_json.dumps(document)[:-1] + ', "series": [')
+    written: dict[str, tuple[Any, str]] = {}  # the series of one line share their counters
     for index, series in enumerate(all_series):
-        try:
-            text = json.dumps(series, allow_nan=False)
-        except ValueError:
-            text = strict_json.dumps(series)
-        sys.stdout.write(", " * bool(index) + text)
+        for key, value in series.items():
+            if key not in written or written[key][0] != value or key == "values":
+                written[key] = (value, _encoded(value))
+        sys.stdout.write(", {" if index else "{")
+        sys.stdout.write(", ".join(f'"{key}": {written[key][1]}' for key in series) + "}")
     print("]}")
+
+
+def _encoded(value: Any) -> str:
+    try:
+        return json.dumps(value, allow_nan=False)
+    except ValueError:
+        return strict_json.dumps(value)
 
 
 def _sparkline(values: list[float]) -> str:

@@ -1,0 +1,76 @@
+"""How fast `sweep scrape` reads, how its time and memory grow, and how soon it starts.
+
+python benchmarks/scrape_speed.py [--lines 1000000]
+
+Times are CPU seconds of the whole process, so a busy machine changes them little.
+"""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+SWEEP = [sys.executable, "-m", "sweeps"]
+SHAPES = {
+    "plain": lambda step, a, b: f"step {step} loss {a:.4f} acc {b:.4f}",
+    "logger": lambda step, a, b: (
+        f"2031-05-06 07:{step // 60 % 60:02d}:{step % 60:02d},{step % 1000:03d} - INFO - "
+        f"epoch: {step // 1000}, batch: {step % 1000}, loss: {a:.5f}, acc: {b:.4f}, lr: {a / 100:.2e}"
+    ),
+    "json": lambda step, a, b: json.dumps({"step": step, "loss": a, "acc": b}),
+}
+
+
+def measure(command):
+    """CPU seconds and peak megabytes."""
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed: {command}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def write_log(path, shape, lines):
+    rng = random.Random(0)
+    with open(path, "w") as log:
+        log.writelines(SHAPES[shape](step, rng.random(), rng.random()) + "\n" for step in range(lines))
+
+
+def scrape_log(path, shape, lines):
+    write_log(path, shape, lines)
+    return measure([*SWEEP, "scrape", str(path), "--json"])
+
+
+def check_all_is_read(path, shape):
+    write_log(path, shape, 2000)
+    found = json.loads(subprocess.check_output([*SWEEP, "scrape", str(path), "--json", "--metric", "loss"]))
+    if len(found["series"][0]["values"]) != 2000:
+        sys.exit(f"the {shape} log was not read in full")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--lines", type=int, default=1_000_000)
+    lines = parser.parse_args().lines
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "train.log")
+        print(f"{'shape':8}{'lines/s':>10}{'peak MB':>9}  time for {lines:,} lines over time for a tenth")
+        for shape in SHAPES:
+            check_all_is_read(path, shape)
+            tenth, _ = scrape_log(path, shape, lines // 10)
+            seconds, megabytes = scrape_log(path, shape, lines)
+            print(f"{shape:8}{lines / seconds:10,.0f}{megabytes:9.0f}  {seconds / tenth:.1f}")
+        write_log(path, "logger", 50)
+        start = min(measure([*SWEEP, "scrape", str(path)])[0] for _ in range(3))
+        imports = min(measure([sys.executable, "-c", "import ray, optuna, pandas"])[0] for _ in range(3))
+        print(
+            f"a small log: {start:.2f} s, {start / imports:.2f} of importing ray, optuna and pandas ({imports:.2f} s)"
+        )
+
+
+if __name__ == "__main__":
+    main()
