@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
+from threadpoolctl import ThreadpoolController
 
 Array = NDArray[np.float64]
 
@@ -42,6 +43,8 @@ class _Fit(NamedTuple):
     squares: float
 
 
+# On small matrices, and beside busy trainers, BLAS threads make this many times slower.
+@ThreadpoolController().wrap(limits=1, user_api="blas")
 def draw_function(points: Points, drops: Array) -> Array | None:
     """A row for each wanted point and a column for each draw; None if too few values are left to judge the noise by.
 
@@ -66,7 +69,8 @@ def draw_function(points: Points, drops: Array) -> Array | None:
     random = np.random.default_rng(0)  # the same trials always give the same report
     counts = random.multinomial(DRAWS, weights / weights.sum())
 
-    roots = {shape: np.linalg.cholesky(kernel + 1e-10 * np.eye(len(kernel))) for shape, kernel in kernels.items()}
+    shapes = {fit.shape for fit, count in zip(fits, counts, strict=True) if count}
+    roots = {shape: np.linalg.cholesky(kernels[shape] + 1e-10 * np.eye(len(same_cell))) for shape in shapes}
     # With few values, some assumption fits too well by chance. Set by benchmarks/interval_coverage.py.
     caution = 1 + 1.5 / freedom
     draws = []
