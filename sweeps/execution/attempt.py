@@ -14,6 +14,7 @@ from sweeps.events import Finished, Order, Started
 from sweeps.execution import environment, folders, locks, outcomes, shipping
 from sweeps.execution.channel import Channel, tune_tcp
 from sweeps.execution.messages import Assignment, Go, Hello, NeedsWorkdir
+from sweeps.execution.processes import TRIAL_MARK
 from sweeps.execution.supervision import Supervisor
 from sweeps.execution.supervisor import Command
 from sweeps.execution.watching import Watch
@@ -60,6 +61,7 @@ def _run(
         Path(order.folder, name).write_bytes(data)
     base = environment.inherited(shell.env, os.environ, same_machine)
     env = environment.for_trainer(base, order, assignment.launch.threads, devices if devices or _has_gpus() else None)
+    env[TRIAL_MARK] = assignment.process_mark
     stall_timeout = None if rank else order.stall_timeout  # it is usual for only the first node to print
     command = Command(order.command, order.workdir, env, shell.niceness, shell.open_files, order.timeout, stall_timeout)
     with (

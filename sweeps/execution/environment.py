@@ -5,11 +5,9 @@ import os
 import random
 import re
 import socket
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 
 from sweeps.events import Order
-from sweeps.execution.processes import TRIAL_MARK
 
 # These describe a machine or a login, so on another machine the node's own values apply.
 _OF_THE_MACHINE = re.compile(
@@ -38,7 +36,7 @@ def for_trainer(base: Mapping[str, str], order: Order, threads: int, devices: Se
         env["CUDA_VISIBLE_DEVICES"] = ",".join(devices)
         if "HIP_VISIBLE_DEVICES" in os.environ:
             env["HIP_VISIBLE_DEVICES"] = ",".join(devices)
-    return {**env, **order.env, TRIAL_MARK: uuid.uuid4().hex}
+    return {**env, **order.env}
 
 
 @contextlib.contextmanager

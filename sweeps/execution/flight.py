@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+import signal
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
 from sweeps.events import METRICS_FILE, Finished, Outcome, Progress, Started, StopReason
-from sweeps.execution import folders, outcomes, shipping
+from sweeps.execution import folders, outcomes, processes, shipping
 from sweeps.execution.channel import Channel
 from sweeps.execution.messages import (
     Append,
@@ -25,13 +26,14 @@ from sweeps.execution.messages import (
     Placed,
     Stop,
 )
-from sweeps.execution.processes import GRACE
 
 if TYPE_CHECKING:
     from sweeps.execution.gateway import Gateway
 
 _FALSE_STARTS = 3  # a worker that fails before the command has started is replaced at no cost to the trial
-_SILENT_NODE = GRACE + 4  # seconds to wait for a lost worker's line to close; a machine that vanished never does
+_SILENT_NODE = (
+    processes.GRACE + 4
+)  # seconds to wait for a lost worker's line to close; a machine that vanished never does
 
 
 @dataclass
@@ -39,6 +41,7 @@ class Part:
     rank: int
     task: Any = None
     ticket: bytes = b""
+    mark: str = field(default_factory=lambda: os.urandom(16).hex())
     line: Channel | None = None
     hello: Hello | None = None
     result: Finished | None = None
@@ -87,7 +90,15 @@ class Flight:
         part.ticket = gateway.new_ticket(self, part)
         shipped = parcel.workdir if parcel else None
         assignment = Assignment(
-            self._launch, part.rank, gateway.address, part.ticket, gateway.shell, self._marker, witness, shipped
+            self._launch,
+            part.rank,
+            gateway.address,
+            part.ticket,
+            part.mark,
+            gateway.shell,
+            self._marker,
+            witness,
+            shipped,
         )
         custom = dict(self._launch.resources)
         options = {"num_cpus": custom.pop("CPU", 0), "num_gpus": custom.pop("GPU", 0), "resources": custom}
@@ -227,6 +238,9 @@ class Flight:
             assert part.result
             if part.line and not part.line.ended and now < part.result_at + (_SILENT_NODE if part.result.lost else 120):
                 return
+        for part, result in zip(self._parts, results, strict=True):
+            if result.lost:  # its supervisor may have died with its worker
+                processes.signal_all(processes.marked(part.mark, None), signal.SIGKILL)
         if self._write_error:
             self._abort(*outcomes.unwritable(self._order, self._write_error))
         else:

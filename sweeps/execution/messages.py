@@ -98,6 +98,7 @@ class Assignment:
     rank: int
     gateway: tuple[str, int]
     ticket: bytes  # proves to the gateway who is calling
+    process_mark: str
     shell: Shell
     marker: str | None  # a file in the trial's folder, seen only where that folder is shared; None: it is
     workdir_witness: tuple[str, int, int] | None  # see shipping.witness; None: the workdir is shared

@@ -1,0 +1,110 @@
+"""Joining a cluster, and what happens when its nodes come and go."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sweeps.errors import SpecError
+from sweeps.events import Needs
+from sweeps.execution import ClusterError, open_executor
+from sweeps.store import open_sweep
+from tests.clusters import Cluster, two_hosts, wait_until
+from tests.execution.conftest import environment, joined
+from tests.execution.trials import Trials, shell
+
+LOSS = {"metric": "loss", "goal": "minimize"}
+
+
+def test_an_address_that_leads_nowhere_is_bad_input():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        nowhere = f"127.0.0.1:{closed.getsockname()[1]}"
+        for address, message in ((nowhere, "Nothing answers"), ("head", "HOST:PORT"), (f"ray://{nowhere}", "Client")):
+            with open_executor(address) as executor, pytest.raises(SpecError, match=message):
+                executor.expect([Needs()])
+
+
+def test_ray_address_is_joined_and_a_cluster_that_is_gone_is_an_error(tmp_path):
+    with Cluster() as cluster:
+        head = cluster.add_node(resources={"mine": 1})
+        with environment(RAY_ADDRESS=cluster.address, **cluster.env), open_executor() as executor:
+            trials = Trials(executor, tmp_path)
+            order = trials.submit(shell("sleep 600"), needs=Needs(custom=(("mine", 1),)))
+            trials.started(order)
+            cluster.remove_node(head)
+            assert trials.finished(order).lost
+            with pytest.raises(ClusterError, match="is gone"):
+                trials.run(shell("echo loss: 0.5"))
+
+
+def test_a_node_with_another_version_is_named(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sweeps; sweeps.__version__ = '0.0.1'")
+    with Cluster() as cluster:
+        cluster.add_node(env={"PYTHONPATH": str(tmp_path)})
+        with joined(cluster, tmp_path) as trials, pytest.raises(SpecError, match=r"127.0.0.1\) has sweep 0.0.1"):
+            trials.executor.expect([Needs()])
+
+
+def test_every_cell_completes_once_while_nodes_leave_and_join(tmp_path):
+    script = 'touch "on$CUDA_VISIBLE_DEVICES"; until [ -e go ]; do sleep 0.05; done; echo loss: 0.$1; echo $1 >> done'
+    (tmp_path / "train.sh").write_text(script)
+    sweep = {"command": "sh train.sh ${x}", "space": {"x": [*range(1, 9)]}, "sampler": "grid", "objective": LOSS}
+    (tmp_path / "s.yaml").write_text(json.dumps(sweep))
+    with Cluster() as cluster:
+        nodes = [cluster.add_node(gpus=1, env={"CUDA_VISIBLE_DEVICES": device}) for device in "012"]
+        command = [sys.executable, "-m", "sweeps", "run", "s.yaml", "--address", cluster.address]
+        driver = subprocess.Popen(command, cwd=tmp_path, env={**os.environ, **cluster.env})
+        try:
+            wait_until(lambda: len(list(tmp_path.glob("on?"))) == 3, 120)
+            cluster.remove_node(nodes[2])
+            cluster.add_node(gpus=1, env={"CUDA_VISIBLE_DEVICES": "3"})
+            wait_until((tmp_path / "on3").exists, 120)
+            (tmp_path / "go").touch()
+            assert driver.wait(120) == 0
+        finally:
+            driver.kill()
+    records = open_sweep("s", tmp_path / "results").records
+    assert sorted(record.params["x"] for record in records if record.outcome == "complete") == [*range(1, 9)]
+    assert [record.devices for record in records if record.outcome != "complete"] == [["2"]]
+    assert sorted((tmp_path / "done").read_text().split()) == list("12345678")
+
+
+def test_two_hosts_that_share_no_folder(tmp_path):
+    project = tmp_path / "project"
+    (project / "code").mkdir(parents=True)
+    (project / "sweeps_here").mkdir()
+    (project / "code" / "train.sh").write_text(
+        'echo "on $(uname -n) with $SETTING"; grep lr "$1"; printf "epoch,loss\\n1,0.9\\n2,$2\\n" > "$3/log.csv"'
+    )
+    (project / "sweeps_here" / "variants.yaml").write_text("a: {lr: 0.1}\nb: {lr: 0.2}\n")
+    sweep = {
+        "command": "sh ../code/train.sh ${sweep.config} ${lr} ${sweep.trial_dir}",
+        "variants": "variants.yaml",
+        "base": "a",
+        "space": {"lr": [0.1, 0.2, 0.3]},
+        "sampler": "grid",
+        "objective": LOSS,
+        "metrics": {"files": ["${sweep.trial_dir}/log.csv"]},
+    }
+    (project / "sweeps_here" / "s.yaml").write_text(json.dumps(sweep))
+    with two_hosts() as (first, second), Cluster() as cluster:
+        second.hide(project)
+        cluster.add_node(cpus=0, host=first)
+        cluster.add_node(cpus=1, host=second)
+        variables = [f"{name}={value}" for name, value in {**cluster.env, "SETTING": "mine"}.items()]
+        sweep_command = ["env", "-C", project, *variables, sys.executable, "-m", "sweeps"]
+        first.run(*sweep_command, "run", "sweeps_here/s.yaml", "--address", cluster.address)
+        assert "on second with mine" in first.run(*sweep_command, "logs", "s", "0")
+        assert second.run("ls", "-A", project) == ""
+    stored = open_sweep("s", project / "results")
+    assert sorted((record.params["lr"], record.value) for record in stored.records) == [(x, x) for x in (0.1, 0.2, 0.3)]
+    for record in stored.records:
+        assert record.node == "second"
+        assert [observation.value for observation in stored.observations(record)] == [0.9, record.value]
+        assert f"lr: {record.value}" in Path(stored.folder, record.folder, "output.txt").read_text()
+        assert list(Path(stored.folder, record.folder).rglob("*.yaml"))
