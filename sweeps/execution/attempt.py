@@ -1,6 +1,7 @@
 """The Ray task: one node's part in one trial."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import socket
@@ -44,10 +45,15 @@ def run_attempt(assignment: Assignment) -> Finished | NeedsWorkdir | None:
         }
         local = folders.filled(order, late, moved)
         try:
-            return _run(assignment, local, go, gateway, devices, same_machine)
+            finished = _run(assignment, local, go, gateway, devices, same_machine)
         except OSError as error:
             outcome, cause = outcomes.unwritable(local, error)
             return Finished(order.number, outcome, cause=cause)
+        if local.folder != order.folder and folders.drop_our_files(local, assignment.rank):
+            place = f"{socket.gethostname()}:{os.path.dirname(local.folder)}"
+            warning = f"its node cannot see the results folder, so what the trainer itself wrote stays in {place}"
+            return dataclasses.replace(finished, warnings=(*finished.warnings, warning))
+        return finished
 
 
 def _run(

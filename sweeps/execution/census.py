@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import psutil
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -30,19 +31,36 @@ def _installed_version() -> Callable[[], tuple[str | None, str]]:
     return probe
 
 
+def worker_environment() -> dict[str, Any]:
+    """A stock worker makes itself nice, which its trainer would inherit and could not undo."""
+    is_nice = ray._private.state.state.get_system_config().get("worker_niceness") != 0
+    return {"env_vars": {"RAY_worker_niceness": "0"}} if is_nice else {}
+
+
+def raylet_watch() -> Callable[[], bool]:
+    """Tells whether the node that this driver is attached to lives. Ray takes up to a minute to notice."""
+    flag = f"--node_id={ray.get_runtime_context().get_node_id()}"
+    raylets = [process for process in psutil.process_iter(["cmdline"]) if flag in (process.info["cmdline"] or ())]
+
+    def lives() -> bool:
+        try:
+            return ray.is_initialized() and all(raylet.status() != psutil.STATUS_ZOMBIE for raylet in raylets)
+        except psutil.NoSuchProcess:
+            return False
+
+    return lives
+
+
 class Surveyor:
-    def __init__(self, embedded: bool) -> None:
+    def __init__(self, embedded: bool, runtime_env: dict[str, Any]) -> None:
         self._embedded = embedded
-        self._probe = ray.remote(num_cpus=0, max_retries=0)(_installed_version())
+        self._probe = ray.remote(num_cpus=0, max_retries=0, runtime_env=runtime_env or None)(_installed_version())
         self._probes: dict[str, Any] = {}
         self._defects: dict[str, str] = {}
-        self.dead: set[str] = set()
 
     def census(self, wait: bool = False) -> Census:
         """A node is counted once it has said which `sweep` it has."""
-        known = ray.nodes()
-        nodes = {node["NodeID"]: node for node in known if node["Alive"]}
-        self.dead = {node["NodeID"] for node in known} - nodes.keys()
+        nodes = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
         if self._embedded:
             self._defects = dict.fromkeys(nodes, "")
         else:

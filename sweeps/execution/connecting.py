@@ -84,9 +84,7 @@ def _join(address: str) -> None:
             "No Ray node runs on this machine. Run sweep on one of the cluster's nodes, or make this machine one "
             f"with `ray start --address {address} --num-cpus 0 --num-gpus 0`."
         )
-    # A worker makes itself nice, which its trainer would inherit and could not undo.
-    runtime_env = {"env_vars": {"RAY_worker_niceness": "0"}}
-    ray.init(address, log_to_driver=False, logging_level=logging.ERROR, runtime_env=runtime_env)
+    ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
 
 
 def _check_it_answers(address: str) -> None:

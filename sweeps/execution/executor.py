@@ -18,6 +18,7 @@ from sweeps.execution.processes import GRACE
 from sweeps.execution.scheduler import Scheduler
 
 _START_LIMIT = 180  # seconds for Ray to start, on a loaded machine with a slow file system
+_FRUITLESS_STARTS = 3
 _LATE_NODES = 3  # seconds for the nodes of a cluster that has just been started
 _LOST_NODES = 600  # seconds for nodes that a trial needs to come back
 
@@ -52,6 +53,8 @@ class RayExecutor:
         self._was_ready = False
         self._events: list[Event] = []
         self._started_at: dict[int, float] = {}
+        self._stops: dict[int, StopReason] = {}
+        self._fruitless_starts = 0
         self._clearing: set[int] = set()
         self._trial_folders: set[str] = set()
         self._possible: set[Needs] = set()
@@ -102,6 +105,7 @@ class RayExecutor:
             cause = "stopped before it started" if reason == "interrupted" else ""
             self._events.append(Finished(number, reason, cause=cause))
         elif self._link and number in self._scheduler.running:
+            self._stops.setdefault(number, reason)
             self._link.channel.send(Stop(number, reason))
 
     def events(self, timeout: float) -> list[Event]:
@@ -198,7 +202,7 @@ class RayExecutor:
             case Finished():
                 self._finish(message)
             case Started(number):
-                self._started_at[number] = time.monotonic()
+                self._started_at[number], self._fruitless_starts = time.monotonic(), 0
                 self._events.append(message)
             case _:
                 self._events.append(message)
@@ -214,19 +218,29 @@ class RayExecutor:
     def _finish(self, event: Finished) -> None:
         self._scheduler.release(event.number)
         self._clearing.discard(event.number)
+        self._stops.pop(event.number, None)
         now = time.monotonic()
         seconds = now - self._started_at.pop(event.number, now)
         warnings, self._warnings = (*event.warnings, *self._warnings), []
         self._events.append(dataclasses.replace(event, seconds=event.seconds or seconds, warnings=warnings))
 
     def _lose_gateway(self, link: ProcessLink | ThreadLink) -> None:
-        """Its trials are lost. The next one to be launched starts another."""
+        """The trials that had started are lost. The next launch starts another gateway."""
+        last_words = link.last_words()
         if not self._ready:
-            raise self._failure_to_connect(link.last_words())
+            raise self._failure_to_connect(last_words)
         link.close()
         self._link, self._ready, self._demand = None, False, {}
         for trials_folder in self._trial_folders:
             locks.wait_until_vacant(trials_folder)
         cause = "the embedded Ray died" if self._embedded else "the connection to the Ray cluster was lost"
         for number in self._scheduler.running:
-            self._finish(Finished(number, "interrupted", cause=cause, lost=True))
+            if number in self._started_at:
+                self._finish(Finished(number, "interrupted", cause=cause, lost=True))
+            else:
+                self._scheduler.requeue(number)
+                if number in self._stops:
+                    self.stop(number, self._stops.pop(number))
+        self._fruitless_starts += 1
+        if self._fruitless_starts > _FRUITLESS_STARTS and self._scheduler.waiting:
+            raise ClusterError(f"Ray keeps failing before any trial starts. {last_words}")

@@ -103,8 +103,8 @@ class Flight:
         custom = dict(self._launch.resources)
         options = {"num_cpus": custom.pop("CPU", 0), "num_gpus": custom.pop("GPU", 0), "resources": custom}
         options["scheduling_strategy"] = self._strategy(part)
-        if parcel:
-            options["runtime_env"] = {"working_dir": parcel.uri}
+        if runtime_env := gateway.runtime_env | ({"working_dir": parcel.uri} if parcel else {}):
+            options["runtime_env"] = runtime_env
         part.task = gateway.submit(self, part, assignment, options)
 
     def _strategy(self, part: Part) -> Any:
@@ -192,6 +192,7 @@ class Flight:
             self._part_ended(part, result if isinstance(result, Finished) else self._result_of_failure(result))
 
     def _false_start(self, error: object) -> None:
+        self._gateway.check_health()
         self._false_starts += 1
         failure = self._result_of_failure(error)
         if not failure.lost or self._false_starts >= _FALSE_STARTS:

@@ -1,5 +1,6 @@
 """A trial's folder: its rendered files, its output and its metrics."""
 
+import contextlib
 import dataclasses
 import io
 import os
@@ -61,6 +62,17 @@ def write_files(folder: str, files: Mapping[str, str]) -> None:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def drop_our_files(order: Order, rank: int) -> bool:
+    """From a stand-in folder, once the driver has them all. Returns whether the trainer's own files remain."""
+    for name in (output_name(rank), METRICS_FILE, *order.files):
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.join(order.folder, name))
+    if any(files for _, _, files in os.walk(order.folder)):
+        return True
+    shutil.rmtree(order.folder, ignore_errors=True)
+    return False
 
 
 class Logs:

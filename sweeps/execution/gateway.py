@@ -11,7 +11,7 @@ import ray
 from sweeps.events import Finished, Order
 from sweeps.execution import shipping
 from sweeps.execution.attempt import run_attempt
-from sweeps.execution.census import Surveyor
+from sweeps.execution.census import Surveyor, raylet_watch, worker_environment
 from sweeps.execution.channel import Channel
 from sweeps.execution.flight import Flight, Part
 from sweeps.execution.messages import Assignment, Census, ClusterError, Demand, Launch, Settings, Stop
@@ -25,7 +25,7 @@ class Gateway:
     def __init__(self, executor: Channel, settings: Settings, is_healthy: Callable[[], bool] | None = None) -> None:
         """`is_healthy` is given for an embedded Ray alone."""
         self.is_embedded = is_healthy is not None
-        self._is_healthy = is_healthy or ray.is_initialized
+        self._is_healthy = is_healthy or raylet_watch()
         job_env = ray.get_runtime_context().runtime_env.get("env_vars", {})
         job_env = {name: value for name, value in job_env.items() if not name.startswith("RAY_")}
         self.shell = dataclasses.replace(settings.shell, env={**settings.shell.env, **job_env})
@@ -35,7 +35,8 @@ class Gateway:
         self.address = self._switchboard.address
         # The trainer is a subprocess, so a worker is safe to reuse; a retry by Ray would splice two runs into one.
         self._task = ray.remote(max_retries=0, max_calls=0)(run_attempt)
-        self._surveyor = Surveyor(self.is_embedded)
+        self.runtime_env = {} if self.is_embedded else worker_environment()
+        self._surveyor = Surveyor(self.is_embedded, self.runtime_env)
         self._flights: dict[int, Flight] = {}
         self._parcels: dict[str, shipping.Parcel] = {}
         self._demands: dict[int, Any] = {}
@@ -54,6 +55,7 @@ class Gateway:
                 self._switchboard.turn(0.005 if self._executor.has_unsent else _TICK)
         finally:
             self._closing.set()
+            self._executor.drain()
             self._switchboard.close()
 
     def _obey(self, message: Any) -> None:
@@ -66,22 +68,22 @@ class Gateway:
             case Demand(bundles):
                 self._show_demand(bundles)
 
-    def _check(self) -> None:
+    def check_health(self) -> None:
         if not self._is_healthy():
             raise ClusterError("Ray has stopped.")
+
+    def _check(self) -> None:
+        self.check_health()
         for flight in list(self._flights.values()):
             flight.land_if_over()
 
     def _survey(self, last: Census) -> None:
         """In a thread, because Ray's calls hang while its head is away."""
-        own_node = ray.get_runtime_context().get_node_id()
         while not self._closing.wait(_CENSUS_PERIOD):
             try:
                 census = self._surveyor.census()
             except Exception:
                 continue
-            if own_node in self._surveyor.dead:
-                self._is_healthy = lambda: False
             if census != last:
                 last = census
                 self._switchboard.call_soon(functools.partial(self.report, census))
@@ -105,7 +107,8 @@ class Gateway:
 
     def parcel(self, order: Order) -> shipping.Parcel:
         if order.workdir not in self._parcels:
-            self._parcels[order.workdir] = shipping.upload(order)
+            parcel = self._parcels[order.workdir] = shipping.upload(order)
+            self._switchboard.every(shipping.RENEW_EVERY, functools.partial(shipping.renew, parcel))
         return self._parcels[order.workdir]
 
     def new_ticket(self, flight: Flight, part: Part) -> bytes:

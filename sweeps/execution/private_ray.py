@@ -29,6 +29,8 @@ _TUNED_FOR_TRIALS = {
     "event_stats": False,
     "preload_python_modules": ["sweeps.execution.attempt"],
 }
+# We watch these processes ourselves, and a machine that swaps or sleeps for a while has not lost its trials.
+_NEVER_PRESUMED_DEAD = {"health_check_failure_threshold": 1_000_000, "gcs_rpc_server_reconnect_timeout_s": 86_400}
 
 
 def prepare_environment() -> None:
@@ -91,7 +93,7 @@ def start_node(
         include_dashboard=False,
         include_log_monitor=False,
         no_monitor=True,
-        _system_config={} if join else dict(_TUNED_FOR_TRIALS),
+        _system_config={} if join else _TUNED_FOR_TRIALS | (_NEVER_PRESUMED_DEAD if alone else {}),
     )
     return QuietNode(parameters, head=join is None, shutdown_at_exit=False, spawn_reaper=False)
 

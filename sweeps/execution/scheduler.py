@@ -170,6 +170,12 @@ class Scheduler:
     def release(self, number: int) -> None:
         self._forget_rooms(self._running.pop(number).nodes)
 
+    def requeue(self, number: int) -> None:
+        """Put a launched trial back in its place in the queue."""
+        self._waiting[number] = self._running[number]
+        self._waiting = dict(sorted(self._waiting.items(), key=lambda item: item[1].arrival))
+        self.release(number)
+
     def _forget_rooms(self, nodes: Iterable[str]) -> None:
         for node in nodes:
             self._rooms.pop(node, None)

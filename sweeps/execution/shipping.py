@@ -12,6 +12,8 @@ from typing import NamedTuple
 from sweeps.events import Order
 from sweeps.execution.messages import Assignment
 
+RENEW_EVERY = 120  # seconds
+
 
 class Parcel(NamedTuple):
     uri: str
@@ -73,6 +75,13 @@ def upload(order: Order) -> Parcel:
         wanted = {"working_dir": root, "excludes": _results_inside(root, order)}
         sent = upload_working_dir_if_needed(wanted, True, scratch, logging.getLogger("ray"))
     return Parcel(sent["working_dir"], os.path.relpath(order.workdir, root))
+
+
+def renew(parcel: Parcel) -> None:
+    """Ray drops an upload that no job names after ten minutes, and a node may join later than that."""
+    from ray._private.runtime_env.packaging import pin_runtime_env_uri
+
+    pin_runtime_env_uri(parcel.uri, expiration_s=5 * RENEW_EVERY)
 
 
 def _folder_to_send(order: Order) -> str:

@@ -75,7 +75,7 @@ class Switchboard:
         for key, _ in self._selector.select(timeout):
             key.data()
         now = time.monotonic()
-        for chore, (period, due) in self._chores.items():
+        for chore, (period, due) in list(self._chores.items()):
             if now >= due:
                 self._chores[chore] = (period, now + period)
                 chore()
