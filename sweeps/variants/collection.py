@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from sweeps.errors import SpecError, did_you_mean
-from sweeps.variants import rendering
 from sweeps.variants.config import Config
+from sweeps.variants.rendering import RenderedConfig, render
+from sweeps.variants.snippets import snippet
 
 
 class Variants:
@@ -63,13 +64,15 @@ class Variants:
                 return name
         return None
 
-    def render(self, base: str, values: Mapping[str, Any], variant: str) -> rendering.RenderedConfig:
+    def render(self, base: str, values: Mapping[str, Any], variant: str) -> RenderedConfig:
         """The base's config with the values in it, as the file `variant` or as that section of one."""
-        return rendering.render(self._config(base), values, variant)
+        return render(self._config(base), values, variant)
 
     def snippet(self, base: str, values: Mapping[str, Any], variant: str) -> str:
         """A short variant for the user to paste into their own configs."""
-        return rendering.snippet(self._config(base), values, variant)
+        config = self._config(base)
+        heirs = (other for other in (config, *self._variants.values()) if other.parent_key is not None)
+        return snippet(config, values, variant, like=next(heirs, None))
 
     def _config(self, name: str) -> Config:
         return self._configs[self.find(name)]

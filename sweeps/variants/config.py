@@ -1,7 +1,7 @@
 """One config, whichever form it came in."""
 
-import contextlib
 import datetime
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +11,11 @@ from typing import Any
 from sweeps.documents import Document
 from sweeps.documents.tree import Key, Node
 from sweeps.strict_json import strict
-from sweeps.variants.roles import role_by_name
+from sweeps.variants.roles import is_number, role_by_name
 
 Place = tuple[Key, ...]
+
+NUMERAL = re.compile(r"[-+]?(\d{1,30}(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,8 @@ class Config:
     ancestors: tuple["Config", ...] = ()  # nearest first
     section: Place = ()  # where it stands in a file of sections
     file: "Config | None" = None  # that file as a whole
+    parent_key: Key | None = None  # how it names its parent files
+    defaults_entry: str | None = None  # how a Hydra config beside it would name it as a parent
     notes: tuple[str, ...] = ()  # what could not be followed
 
     @property
@@ -58,10 +62,18 @@ def leaves(node: Node, place: Place = ()) -> Iterator[tuple[Place, Node]]:
 
 def _json_value(place: Place, node: Node) -> Any:
     value = node.plain()
-    if isinstance(value, str) and value[-1:].isdigit() and role_by_name(dotted(place)) in ("lr", "batch_size"):
-        with contextlib.suppress(ValueError):  # quoted, for a trainer that calls float() on it
-            return int(value) if value.isdigit() else strict(float(value))
+    if isinstance(value, str | list) and role_by_name(dotted(place)) in ("lr", "batch_size", "warmup"):
+        value = _number_in(value)
     return strict(_dates_as_text(value))
+
+
+def _number_in(value: Any) -> Any:
+    """Some trainers want `lr: "1e-3"` and some `lr: [0.001]`."""
+    if isinstance(value, list):
+        return value[0] if len(value) == 1 and is_number(value[0]) else value
+    if NUMERAL.fullmatch(value):
+        return int(value) if value.isdigit() else float(value)
+    return value
 
 
 def _dates_as_text(value: Any) -> Any:

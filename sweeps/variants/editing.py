@@ -1,6 +1,5 @@
 """Puts values into a config's tree, each written like the one that it replaces."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,16 +7,15 @@ from typing import Any
 from sweeps.documents import scalars
 from sweeps.documents.tree import Node, from_plain
 from sweeps.errors import SpecError
-from sweeps.variants.config import Config, Place, dotted, leaves
-from sweeps.variants.roles import is_plain_name, role_by_name
+from sweeps.variants.config import NUMERAL, Config, Place, dotted, leaves
+from sweeps.variants.roles import is_number, is_plain_name, role_by_name
 from sweeps.variants.words import EVALUATION, words
-
-_NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def changes(config: Config, values: Mapping[str, Any]) -> dict[Place, Node]:
     """The new nodes by place; a value that the config has already is no change."""
-    followers, direct = {}, {}
+    followers: dict[Place, Node] = {}
+    direct = {}
     for key, value in values.items():
         place = _locate(config.resolved, key, config)
         old = config.resolved.at(*place)
@@ -81,13 +79,16 @@ def _written_like(old: Node | None, value: Any) -> Node:
     if old is None:
         return from_plain(value)
     was = old.value
+    if old.is_list and len(was) == 1 and is_number(was[0].value) and is_number(value):
+        item = _written_like(was[0], value)
+        return old if item is was[0] else replace(old, value=[item])
     if type(was) is float and type(value) is int:
         value = float(value)
     elif type(was) is int and type(value) is float and value.is_integer():
         value = int(value)
     elif was == "None" and value is None:
         value = was
-    elif isinstance(was, str) and _NUMERAL.fullmatch(was) and type(value) in (int, float):
+    elif isinstance(was, str) and NUMERAL.fullmatch(was) and type(value) in (int, float):
         value = repr(value)
     new = from_plain(value)
     if type(new.value) is not type(was):

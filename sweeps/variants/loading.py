@@ -10,14 +10,13 @@ from sweeps.documents.reading import FORMATS
 from sweeps.errors import SpecError, did_you_mean
 from sweeps.variants.collection import Variants
 from sweeps.variants.config import Config
-from sweeps.variants.forms.hydra import Hydra, has_defaults_list
+from sweeps.variants.forms.hydra.apps import EXPERIMENT_GROUPS, Hydra
 from sweeps.variants.forms.parents import Files
 from sweeps.variants.forms.sections import sections_of
 from sweeps.variants.roles import role_by_name
 
 MAX_FILES = 2000
 
-_EXPERIMENT_GROUPS = ("experiment", "experiments", "exp", "exps", "variant", "variants")
 _NOT_CONFIGS = ("pyproject.toml", "package.json", "environment.yml", "environment.yaml", "metafile.yml")
 _SKIPPED_FOLDERS = ("results", "outputs", "multirun", "wandb", "node_modules", "venv")
 
@@ -39,7 +38,8 @@ def load_variants(paths: Sequence[str], root: Path) -> Variants:
         )
     names = _names(kept)
     others = {config.identity: config for config in (*skipped, *(a for config in kept for a in config.ancestors))}
-    parents = [config for identity, config in others.items() if identity not in {c.identity for c in kept}]
+    identities = {config.identity for config in kept}
+    parents = [config for identity, config in others.items() if identity not in identities]
     other_names = _names(parents, taken=set(names))
     return Variants(
         dict(zip(names, kept, strict=True)),
@@ -51,7 +51,7 @@ def load_variants(paths: Sequence[str], root: Path) -> Variants:
 def _expand(written: str, files: Files, hydra: Hydra) -> dict[Path, bool]:
     path = Path(os.path.normpath(files.root / os.path.expanduser(written)))
     if os.path.isdir(path):
-        found = _in_folder(path, files, hydra)
+        found = _in_folder(path, hydra)
     elif os.path.exists(path):
         return {path: True}
     else:
@@ -61,7 +61,7 @@ def _expand(written: str, files: Files, hydra: Hydra) -> dict[Path, bool]:
             raise SpecError(f"{written}: no such file or folder in {files.root}.{hint}")
         paths = sorted(Path(os.path.normpath(files.root / match)) for match in matches)
         found = [path for path in paths if _is_config_file(path)]
-        found = found or [file for path in paths if path.is_dir() for file in _in_folder(path, files, hydra)]
+        found = found or [file for path in paths if path.is_dir() for file in _in_folder(path, hydra)]
     if len(found) > MAX_FILES:
         raise SpecError(f"{written}: more than the limit of {MAX_FILES} config files. Name a folder inside it.")
     return dict.fromkeys(found, False)
@@ -71,13 +71,11 @@ def _is_config_file(path: Path) -> bool:
     return path.suffix.lower() in FORMATS and path.name not in _NOT_CONFIGS and path.name[0] != "." and path.is_file()
 
 
-def _in_folder(folder: Path, files: Files, hydra: Hydra) -> list[Path]:
+def _in_folder(folder: Path, hydra: Hydra) -> list[Path]:
     direct = sorted(filter(_is_config_file, folder.iterdir())) if os.access(folder, os.R_OK) else []
     if _is_hydra_root(folder, hydra):
-        groups = [folder / name for name in _EXPERIMENT_GROUPS if (folder / name).is_dir()]
-        return [path for group in groups for path in _walk(group)] or [
-            path for path in direct if has_defaults_list(path, files)
-        ]
+        groups = [folder / name for name in EXPERIMENT_GROUPS if (folder / name).is_dir()]
+        return [path for group in groups for path in _walk(group)] or direct
     return _walk(folder)
 
 
@@ -116,9 +114,7 @@ def _not_variants(configs: list[Config], named: dict[Path, bool]) -> dict[Config
             skipped[config] = "holds no settings"
         elif named[config.path] or config.section:
             continue
-        elif {"command", "objective"} <= set(config.resolved.entries) or {"method", "parameters"} <= set(
-            config.resolved.entries
-        ):
+        elif _is_sweep_file(config):
             skipped[config] = "a sweep file"
         elif config.identity in parents and (
             config.path.name[0] == "_" or config.path.parent not in child_folders or (most_train and not trains[config])
@@ -127,6 +123,11 @@ def _not_variants(configs: list[Config], named: dict[Path, bool]) -> dict[Config
         elif most_train and not trains[config] and not _shares_keys(config, children):
             skipped[config] = "has nothing in common with the variants"
     return skipped
+
+
+def _is_sweep_file(config: Config) -> bool:
+    keys = config.resolved.entries.keys()
+    return keys >= {"command", "objective"} or keys >= {"method", "parameters"}
 
 
 def _shares_keys(config: Config, others: list[Config]) -> bool:

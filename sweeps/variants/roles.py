@@ -1,6 +1,7 @@
 """Which keys are the learning rate, the batch size, the warmup and mixed precision."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,9 +14,11 @@ _OPTIMIZER = vocabulary("optimizer optimizers optimiser optim opt optimization o
 _HOLDERS = vocabulary("value val base init initial max peak enable enabled use args kwargs params")
 _NEUTRAL = TRAINING | _OPTIMIZER | vocabulary("args kwargs params config cfg hparams")
 _SIDELINES = EVALUATION | vocabulary(
-    "ema swa profiler profiling profile benchmark logger logging log callbacks callback finder tuner hydra wandb "
-    "metric metrics calibration bn probe knn visualization vis buffer transforms transform augment search sweep"
+    "ema swa teacher profiler profiling profile benchmark logger logging log callbacks callback finder tuner hydra "
+    "wandb metric metrics calibration bn probe knn visualization vis buffer transforms transform augment search sweep"
 )
+_COUNT_IN_A_BATCH = re.compile(r"(samples|imgs|images|videos) per (gpu|device)|max (sentences|tokens)")
+_DURATION = re.compile(r"[\d.]+ ?(ba|ep|dur|tok|sp|%)")
 _PRECISIONS = vocabulary(
     "16 32 64 16-mixed bf16-mixed 16-true bf16-true 32-true 64-true bf16 fp16 fp32 tf32 float16 bfloat16 float32 "
     "amp amp_bf16 amp_fp16 amp_bfloat16 mixed mixed_float16 mixed_bfloat16 half full no none o0 o1 o2 o3"
@@ -51,8 +54,8 @@ _NAMINGS: dict[Role, _Naming] = {
     ),
     "batch_size": _Naming(
         cores=vocabulary("batch bs bsz mbs gbs"),
-        plain=vocabulary("size sz per gpu device ims imgs images img samples local global total replica card"),
-        doubtful=vocabulary("micro mini effective max tokens sentences worker rank node first num"),
+        plain=vocabulary("size sz per gpu device videos ims imgs images img samples local global total replica card"),
+        doubtful=vocabulary("micro mini effective max tokens sentences bins frames worker rank node first num"),
         decoys=vocabulary("base ref reference min log print accumulate accum auto virtual ghost n limit cache"),
         home=TRAINING | vocabulary("data loader dataloader datamodule"),
         fits=lambda value: is_number(value) and value >= 1 and value == int(value),
@@ -66,11 +69,11 @@ _NAMINGS: dict[Role, _Naming] = {
         doubtful=vocabulary("ratio fraction frac proportion portion prop pct percent percentage total max"),
         decoys=None,
         home=_OPTIMIZER | TRAINING | vocabulary("lr scheduler schedule"),
-        fits=lambda value: is_number(value) and value >= 0,
+        fits=lambda value: (is_number(value) and value >= -1) or bool(_DURATION.fullmatch(str(value))),  # -1 is none
     ),
     "amp": _Naming(
         cores=vocabulary("amp fp16 bf16 autocast half precision"),
-        plain=vocabulary("use enable enabled with auto automatic native torch cuda mixed mix"),
+        plain=vocabulary("use enable enabled with auto automatic native torch cuda mixed mix run is"),
         doubtful=vocabulary("apex opt level dtype type mode param no disable"),
         decoys=None,
         home=TRAINING,
@@ -116,11 +119,17 @@ def _name_score(key: str) -> tuple[Role, float] | None:
         score = _leaf_score(role, leaf)
         if score is None and parent and (_HOLDERS | naming.plain | naming.doubtful).issuperset(leaf):
             score = _nested_score(role, parent, leaf)
-        if score is not None and not (role == "lr" and "warmup" in path):
+        if score is not None and not _is_misplaced(role, path, leaf):
             at_home = not path or not naming.home.isdisjoint(path)
-            strangers = len(set(path) - naming.home - _NEUTRAL)
-            return role, score + at_home + 0.3 * (not TRAINING.isdisjoint(path + leaf)) - 0.4 * min(strangers, 5)
+            strangers = len(set(path) - naming.home - _NEUTRAL) + 3 * any(map(str.isdigit, key.split(".")))
+            return role, score + at_home + 0.3 * (not TRAINING.isdisjoint(path + leaf)) - 0.4 * min(strangers, 6)
     return None
+
+
+def _is_misplaced(role: Role, path: tuple[str, ...], leaf: tuple[str, ...]) -> bool:
+    if leaf == ("max", "tokens"):  # elsewhere it is the length of a text
+        return "dataset" not in path
+    return role == "lr" and "warmup" in path
 
 
 def _nested_score(role: Role, parent: tuple[str, ...], leaf: tuple[str, ...]) -> float | None:
@@ -135,9 +144,8 @@ def _nested_score(role: Role, parent: tuple[str, ...], leaf: tuple[str, ...]) ->
 
 def _leaf_score(role: Role, leaf: tuple[str, ...]) -> float | None:
     naming = _NAMINGS[role]
-    if role == "batch_size" and leaf[-2:] in (("per", "gpu"), ("per", "device")):
-        leaf = ("batch", *leaf) if leaf[0] in ("samples", "imgs", "images", "videos") else leaf
-        leaf = tuple(word for word in leaf if word != "videos")
+    if role == "batch_size" and _COUNT_IN_A_BATCH.fullmatch(" ".join(leaf)):
+        leaf = ("batch", *leaf)
     core = next((at for at, word in enumerate(leaf) if word in naming.cores), None)
     if core is None or _is_lookalike(role, leaf):
         return None

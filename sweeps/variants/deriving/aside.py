@@ -19,16 +19,21 @@ _SHORT = 0.2  # of the usual length
 def set_aside(settings: Settings) -> dict[str, str]:
     """The reason by variant. Never all of them."""
     switches = _switches(settings)
-    reasons = {}
-    for name, values in settings.items():
-        on = [key for key in switches if values.get(key) is True]
-        short = _shortness(name, settings, [other for other in settings if not any(settings[other].get(k) for k in on)])
-        purpose = _purpose(words(name)) or (on and _purpose(words(on[0])))
-        rare = bool(on) and 2 * sum(other.get(on[0]) is True for other in settings.values()) <= len(settings)
-        if _purpose(words(name)) or (on and (short or rare)):
-            evidence = [f"{key} is on" for key in on[:1]] + ([short] if short else [])
-            reasons[name] = f"a {purpose} run: {', '.join(evidence) or 'its name says so'}"
+    reasons = {name: reason for name in settings if (reason := _reason(name, settings, switches))}
     return reasons if len(reasons) < len(settings) else {}
+
+
+def _reason(name: str, settings: Settings, switches: list[str]) -> str | None:
+    by_name = _purpose(words(name))
+    switch = next((key for key in switches if settings[name].get(key) is True), "")
+    if not (by_name or switch):
+        return None
+    others = [other for other, values in settings.items() if other != name and values.get(switch) is not True]
+    short = _shortness(name, settings, others)
+    if not (by_name or short or 2 * len(others) >= len(settings)):
+        return None  # most variants have the switch on, and train as long as the rest
+    evidence = ", ".join(filter(None, (switch and f"{switch} is on", short)))
+    return f"a {by_name or _purpose(words(switch))} run: {evidence or 'its name says so'}"
 
 
 def _purpose(name: tuple[str, ...]) -> str | None:

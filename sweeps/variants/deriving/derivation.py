@@ -73,8 +73,10 @@ def derive(
     """`keys` are keys or roles. `batch_sizes` are those that the sweep sets itself, in place of the derived ones."""
     deriver = _Deriver(variants, base, roles or {})
     searched = deriver.default_keys() if keys is None else [deriver.named_key(name) for name in keys]
-    deriver.add_keys(searched)
-    deriver.add_learning_rate(searched, lr_rule, batch_sizes)
+    deriver.find_rule(lr_rule)
+    for key in sorted(searched, key=lambda key: key == deriver.result.roles.get("lr")):  # it needs the batch sizes
+        deriver.add_key(key, batch_sizes)
+    deriver.result.space = {key: deriver.result.space[key] for key in searched}
     deriver.tie_switches()
     deriver.explain_the_rest()
     return deriver.result
@@ -99,6 +101,9 @@ class _Deriver:
             ignored=variants.skipped | aside,
             notes=variants.notes,
         )
+        self._points = sorted(filter(None, map(self._point, self._usable.values())))
+        self._base_point = self._point(self._base)
+        self._anchor = self._base_point or (self._points[(len(self._points) - 1) // 2] if self._points else None)
 
     def default_keys(self) -> list[str]:
         """The learning rate and the other roles that vary; all of them where the variants vary none."""
@@ -122,46 +127,43 @@ class _Deriver:
             )
         return name
 
-    def add_keys(self, searched: Sequence[str]) -> None:
-        role_of = {key: role for role, key in self.result.roles.items()}
-        for key in searched:
-            if role_of.get(key) != "lr":
-                self._add(key, *domain(key, role_of.get(key), self._values(key), self._base or self._typical()))
+    def add_key(self, key: str, batch_sizes: Sequence[float] | None) -> None:
+        role = next((role for role, holder in self.result.roles.items() if holder == key), None)
+        if role == "lr":
+            self._add_learning_rate(key, batch_sizes)
+        else:
+            self._add(key, *domain(key, role, self._values(key), self._base or next(iter(self._usable.values()))))
 
-    def add_learning_rate(self, searched: Sequence[str], rule: str | float, sizes: Sequence[float] | None) -> None:
-        result, stated = self.result, learning_rate.stated_exponent(rule)
-        key, size_key = result.roles.get("lr", ""), result.roles.get("batch_size", "")
-        points = [point for values in self._usable.values() if (point := _point(values, key, size_key))]
-        own = _point(self._base, key, size_key)
-        fitted = learning_rate.fit_rule(points, own)
-        anchor = Point(fitted.base_batch_size, fitted.base_lr) if fitted else own or _middle(points)
-        result.lr_rule = fitted if stated is None else None
-        if stated and anchor:
-            anchor = own or anchor
-            result.lr_rule = LrRule(exponent=stated, base_lr=anchor.lr, base_batch_size=anchor.batch_size)
-        if key not in searched:
-            return
+    def find_rule(self, rule: str | float) -> None:
+        stated = learning_rate.stated_exponent(rule)
+        self.result.lr_rule = learning_rate.fit_rule(self._points, self._base_point) if stated is None else None
+        if stated and (anchor := self._anchor):
+            self.result.lr_rule = LrRule(exponent=stated, base_lr=anchor.lr, base_batch_size=anchor.batch_size)
+
+    def _add_learning_rate(self, key: str, stated_sizes: Sequence[float] | None) -> None:
         rates = [value for value in self._values(key) if is_number(value) and value > 0]
         if not rates:
             raise SpecError(f"derive: {key} is never a positive number. Give its range under `space`.")
+        rule = self.result.lr_rule
+        anchor = Point(rule.base_batch_size, rule.base_lr) if rule else self._anchor
         anchor = anchor or Point(1, statistics.median_low(rates))
-        sizes = self._batch_sizes(size_key, sizes) or [(own or anchor).batch_size]
-        slide = result.lr_rule.exponent if result.lr_rule else 0
-        result.lr_slide = slide if len(set(sizes)) > 1 else 0
-        paired = {point.lr for point in points}
-        points += [own] if own else []
-        points += [Point((own or anchor).batch_size, lr) for lr in rates if lr not in paired]
-        if size_key not in searched:  # then every variant's rate runs at the base's batch size
-            points += [Point((own or anchor).batch_size, lr) for lr in rates]
-        reason = (
+        usual_size = (self._base_point or anchor).batch_size
+        sizes = self._batch_sizes(stated_sizes) or [usual_size]
+        # A variant with no batch size of its own runs at the base's.
+        unpaired = [values.get(key, 0) for values in (self._base, *self._usable.values()) if not self._point(values)]
+        points = [
+            *self._points,
+            *filter(None, [self._base_point]),
+            *(Point(usual_size, lr) for lr in unpaired if lr in rates),
+        ]
+        slide = rule.exponent if rule else 0
+        self.result.lr_slide = slide if len(set(sizes)) > 1 else 0
+        held = (
             f"the variants' {min(rates):g} to {max(rates):g}" if len(set(rates)) > 1 else f"its one value, {rates[0]:g}"
         )
         if len(set(sizes)) > 1:
-            reason += ", and both square-root and linear scaling at each batch size"
-        self._add(
-            key, learning_rate.envelope(points, anchor, sizes, slide), f"holds {reason}, with room on either side"
-        )
-        result.space = {name: result.space[name] for name in searched}
+            held += ", and both square-root and linear scaling at each batch size"
+        self._add(key, learning_rate.envelope(points, anchor, sizes, slide), f"holds {held}, with room on either side")
 
     def tie_switches(self) -> None:
         result = self.result
@@ -203,12 +205,17 @@ class _Deriver:
         values = self._samples[key] + ([self._base[key]] if key in self._base else [])
         if all(value is True for value in values) and any(key not in other for other in self._usable.values()):
             return [False, *values]  # a switch that the other variants leave out
-        return [
-            value for value in values if not (isinstance(value, str) and ("${" in value or value == "???"))
-        ] or values
+        if key == self.result.roles.get("batch_size"):
+            return [value for value in values if is_number(value) and value > 0] or values
+        return [value for value in values if not _is_unresolved(value)] or values
 
-    def _batch_sizes(self, key: str, stated: Sequence[float] | None) -> list[float]:
-        derived = self.result.space.get(key)
+    def _point(self, values: Mapping[str, Any]) -> Point | None:
+        roles = self.result.roles
+        pair = [values.get(roles.get("batch_size", ""), 0), values.get(roles.get("lr", ""), 0)]
+        return Point(*pair) if all(is_number(value) and value > 0 for value in pair) else None
+
+    def _batch_sizes(self, stated: Sequence[float] | None) -> list[float]:
+        derived = self.result.space.get(self.result.roles.get("batch_size", ""))
         sizes = stated or (derived.choices if isinstance(derived, Choice) else ())
         return [size for size in sizes if is_number(size) and size > 0]
 
@@ -218,9 +225,6 @@ class _Deriver:
         except SpecError:
             return False
         return True
-
-    def _typical(self) -> Mapping[str, Any]:
-        return next(iter(self._usable.values()))
 
     def _why_not(self, key: str) -> str | None:
         return kinds.never_searched(key, self._samples[key]) or kinds.not_a_training_choice(key)
@@ -243,13 +247,8 @@ def _by_key(settings: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     return samples
 
 
-def _point(values: Mapping[str, Any], lr_key: str, size_key: str) -> Point | None:
-    pair = [values.get(size_key, 0), values.get(lr_key, 0)]
-    return Point(*pair) if all(is_number(value) and value > 0 for value in pair) else None
-
-
-def _middle(points: Sequence[Point]) -> Point | None:
-    return sorted(points)[(len(points) - 1) // 2] if points else None
+def _is_unresolved(value: Any) -> bool:
+    return isinstance(value, str) and ("${" in value or value == "???")
 
 
 def _as_in_sweep_file(parameter: Choice | Range | Computed) -> Any:

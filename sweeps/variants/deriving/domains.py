@@ -89,13 +89,13 @@ def _warmups(key: str, value: float, base: Mapping[str, Any]) -> Domain:
         if is_run_length(other) and _in_epochs(other) == in_epochs and "time" not in words(other) and is_number(length)
     ]
     length = 1 if fraction and not in_epochs else max(lengths, default=0)
-    if value == 0:
+    if value <= 0:
         usual = length / 20 if length > 0 else 5 if in_epochs else 500
         middle = usual if fraction else type(value)(max(1, round(usual)))
     else:
         middle = value
     longer = 2 * middle if length <= 0 or 2 * middle < length else type(middle)(middle / 2)
-    return Choice(choices=tuple(distinct([value * 0, middle, longer]))), f"none, and around {middle}"
+    return Choice(choices=tuple(distinct([min(value, value * 0), middle, longer]))), f"none, and around {middle}"
 
 
 def _in_epochs(key: str) -> bool:

@@ -10,13 +10,17 @@ _PATHS = vocabulary("path paths dir dirs directory folder file files filename ro
 _NAMES = vocabulary("name names id description desc comment notes tag tags project entity title prefix suffix version")
 _LOGGING = vocabulary(
     "log logs logging logger loggers print verbose verbosity wandb tensorboard tb mlflow comet neptune save saving "
-    "checkpoint checkpoints checkpointing snapshot resume profile profiling profiler debug plot vis visualize "
-    "visualization display show progress monitor dump report metrics callbacks hydra"
+    "ckpt chkpt checkpoint checkpoints checkpointing snapshot resume profile profiling profiler debug plot vis "
+    "visualize visualization display show progress monitor dump report metrics callbacks hydra"
 )
 _MACHINE = vocabulary("gpu gpus device devices workers worker port nodes rank threads backend cuda pin parallelism")
-_LENGTH_UNITS = vocabulary("epoch epochs iter iters iteration iterations step steps update updates time timesteps")
+_LENGTH_UNITS = vocabulary(
+    "epoch epochs epoches nepoch nepochs niter iter iters iteration iterations step steps update updates time timesteps"
+)
 _LENGTH_WORDS = _LENGTH_UNITS | vocabulary("max num n total train training nb number of end")
 _PATH_VALUE = re.compile(r"[/\\]|\.[A-Za-z][A-Za-z0-9]{1,7}$")
+_CLASS_NAME = re.compile(r"([a-z_]\w*\.)+[A-Z]\w*|([a-z_]\w*\.){3,}\w{5,}")
+_NUMBERED = vocabulary("id name version")
 _COMPONENTS = vocabulary("optimizer optim scheduler sched lr loss activation act norm policy")
 
 
@@ -26,13 +30,14 @@ def never_searched(key: str, values: Sequence[Any]) -> str | None:
     everywhere = {*path, *leaf}
     texts = [value for value in values if isinstance(value, str) and value != "None"]
     numeric = any(type(value) in (int, float) for value in values)
+    switch = any(isinstance(value, bool) for value in values)
     if any("${" in text for text in texts) and not numeric:
         return "computed from other keys"
-    if not numeric and (_PATHS.intersection(leaf) or any(_PATH_VALUE.search(text) for text in texts)):
-        if texts or all(value in (None, "None") for value in values):
-            return "a path"
-    if _NAMES.intersection(leaf[-1:]) and _COMPONENTS.isdisjoint(everywhere):
-        return "a name"
+    if any(map(_CLASS_NAME.fullmatch, texts)) or _NAMES.intersection(leaf[-1:]):
+        if _COMPONENTS.isdisjoint(everywhere) and not (numeric and _NUMBERED.isdisjoint(leaf[-1:])):
+            return "a name"
+    elif any(map(_PATH_VALUE.search, texts)) or (_PATHS.intersection(leaf) and not numeric and not switch):
+        return "a path"
     if not _LOGGING.isdisjoint(everywhere) and everywhere.isdisjoint({"gradient", "grad", "activation", "std"}):
         return "logging, profiling or checkpointing"
     if "seed" in leaf:

@@ -25,7 +25,10 @@ def ties(settings: Settings, searched: Sequence[str], candidates: Sequence[str])
         if not all(isinstance(state, bool) for state in states) or len(set(states)) < 2 or not _fits_expression(key):
             continue
         if tuple(states) in leaders:
-            found[key] = leaders[tuple(states)]
+            tie = leaders[tuple(states)]
+            # Two keys that are never in one variant are likelier two spellings than two opposites.
+            if not tie.inverse or all(key in values for values in settings.values()):
+                found[key] = tie
         elif key in searched:
             leaders[tuple(states)] = Tie(key, inverse=False)
             leaders[tuple(not state for state in states)] = Tie(key, inverse=True)

@@ -82,20 +82,21 @@ class Files:
 
     def inherit(self, config: Config) -> Config:
         """Resolves the parent files that the config names, and makes their paths absolute."""
-        own, body = dict(config.own.entries), config.resolved
+        links: dict[Key, Node] = {}
         parents: list[Config] = []
         notes = list(config.notes)
         for key, node in config.own.entries.items():
             if not is_parent_key(key):
                 continue
-            links = [self._link(config, key, item, parents, notes) for item in references(node)]
-            if links != references(node):
-                own[key] = replace(node, value=links) if node.is_list else links[0]
-                body = body.without(key)
+            items = [self._link(config, key, item, parents, notes) for item in references(node)]
+            if items != references(node):
+                links[key] = replace(node, value=items) if node.is_list else items[0]
+        config = replace(config, notes=tuple(notes))
         if not parents:
-            return replace(config, notes=tuple(notes))
-        return replace(
-            descend(replace(config, notes=tuple(notes), resolved=body), parents), own=replace(config.own, value=own)
+            return config
+        own = config.own.with_children(config.own.entries | links)
+        return descend(
+            replace(config, own=own, resolved=config.resolved.without(*links), parent_key=min(links, key=str)), parents
         )
 
     def _link(self, config: Config, key: Key, item: Node, parents: list[Config], notes: list[str]) -> Node:

@@ -7,18 +7,17 @@ from sweeps.errors import SpecError, did_you_mean
 from sweeps.variants.config import Config, Place, flat_settings
 from sweeps.variants.forms.parents import Files, descend, is_parent_key, references, refuse_cycle
 from sweeps.variants.roles import recognise_roles
-from sweeps.variants.words import EVALUATION, TRAINING, words
+from sweeps.variants.words import EVALUATION, TRAINING, vocabulary, words
 
 _WRAPPERS = ("experiments", "variants", "configs", "configurations", "presets", "runs", "profiles")
 _DEFAULTS = ("default", "defaults", "base", "common")
 # A section with such a name is a part of one config, however much it resembles its neighbour.
-_PARTS = (
-    TRAINING
-    | EVALUATION
-    | frozenset(
-        ["model", "optimizer", "optim", "optimiser", "scheduler", "data", "dataset", "loader", "dataloader", "reader", "encoder", "decoder", "generator", "discriminator", "actor", "critic", "teacher", "student", "backbone", "head", "stage", "phase"]
-    )
+_COMPONENTS = vocabulary("model optimizer optim optimiser scheduler data dataset loader dataloader reader tokenizer")
+_PARTS = (TRAINING | EVALUATION | _COMPONENTS) | vocabulary(
+    "encoder decoder generator discriminator actor critic teacher student backbone head stage phase config cfg "
+    "params args ds set lr gen dis disc opt"
 )
+_EXTENDS = ("extends", "inherit", "inherits")
 
 
 def sections_of(file: Config, files: Files, alone: bool) -> list[Config]:
@@ -40,7 +39,9 @@ def _is_one_config(file: Config, wrapper: Place) -> bool:
 
 
 def _roles(node: Node) -> set[str]:
-    return set(recognise_roles({key: [value] for key, value in flat_settings(node).items()})) & {"lr", "batch_size"}
+    return {"lr", "batch_size"}.intersection(
+        recognise_roles({key: [value] for key, value in flat_settings(node).items()})
+    )
 
 
 def _variant_names(holder: Node, alone: bool) -> list[Key]:
@@ -48,35 +49,40 @@ def _variant_names(holder: Node, alone: bool) -> list[Key]:
     heirs = {key: parents for key in mappings if (parents := _parent_names(key, mappings))}
     linked = set(heirs) | {parent for parents in heirs.values() for parent in parents}
     linked |= {key for key, node in mappings.items() if node.merged and _roles(node)}
-    family = linked | (_lookalikes(mappings) if alone or linked else set())
-    if alone and len(mappings) == 1:
-        family = {key for key in mappings if key in _DEFAULTS}
+    if not (alone or linked):
+        return []
+    family = linked | _lookalikes(mappings) if len(mappings) > 1 else mappings.keys() & set(_DEFAULTS)
     pieces = {key for key, node in holder.entries.items() if node.anchor and _is_piece(key, holder.entries, family)}
     family -= pieces
-    others = Node({key: node for key, node in holder.entries.items() if key not in family | pieces})
-    if not family or _are_parts(family) or len(family) < sum(node.is_mapping for node in others.entries.values()):
+    others = {key: node for key, node in holder.entries.items() if key not in family | pieces}
+    rates = sum("lr" in _roles(mappings[key]) for key in family)
+    if not family or _are_parts(family) or any(_is_component(key) for key in family - linked):
         return []
-    family_roles = {role for key in family for role in _roles(mappings[key])}
-    if _roles(others) - family_roles or ("lr" not in family_roles and not alone):
-        return []
-    if _roles(Node({key: node for key, node in others.entries.items() if not node.is_mapping or _are_parts({key})})):
-        return []
-    return [key for key, node in mappings.items() if key in family or (key not in pieces and _roles(node))]
+    if rates > 1 or (rates and (linked or family & set(_DEFAULTS))):
+        loose = {key: node for key, node in others.items() if not node.is_mapping or _are_parts({key})}
+        if _roles(Node(loose)) or len(family) < sum(node.is_mapping for node in others.values()):
+            return []
+    elif rates or not alone or _roles(Node(others)) or any(node.is_mapping or not linked for node in others.values()):
+        return []  # with no learning rate to go by, the sections must be all that there is
+    has_defaults = bool(family & set(_DEFAULTS))
+    return [
+        key
+        for key, node in mappings.items()
+        if key in family or (key not in pieces and (_roles(node) or (has_defaults and not _are_parts({key}))))
+    ]
+
+
+def _is_component(name: Key) -> bool:
+    spelt = set(words(str(name)))
+    return bool(spelt & _COMPONENTS) and spelt <= _PARTS
 
 
 def _are_parts(names: set[Key]) -> bool:
-    """`train` and `val` are parts; `big_model` and `train_long` are variants."""
-    return (
-        all(all(word in _PARTS or word.isdigit() or len(word) == 1 for word in words(str(name))) for name in names)
-        and any(_PARTS.intersection(words(str(name))) for name in names)
-        and not _numbered_alike(names)
-    )
-
-
-def _numbered_alike(names: set[Key]) -> bool:
-    """`model_a` and `model_b`; but `stage1` and `stage2` run one after the other."""
-    stems = {tuple(word for word in words(str(name)) if word in _PARTS) for name in names}
-    return len(names) > 1 and stems in ({("model",)}, {("train",)})
+    """`train` and `val` are parts of one config; `big_model` and `train_long` are variants."""
+    stems = {tuple(word for word in words(str(name)) if len(word) > 1 and not word.isdigit()) for name in names}
+    if len(names) > 1 and stems in ({("model",)}, {("train",)}, {("config",)}, {("cfg",)}):
+        return False  # `model_a` and `model_b` are alternatives, unlike `stage1` and `stage2`
+    return all(stem and _PARTS.issuperset(stem) for stem in stems)
 
 
 def _is_piece(key: Key, entries: dict[Key, Node], family: set[Key]) -> bool:
@@ -129,9 +135,10 @@ def _parent_names(name: Key, sections: dict[Key, Node]) -> list[Key]:
 
 class _Sections:
     def __init__(self, file: Config, place: Place, files: Files, names: list[Key]) -> None:
-        self._file, self._place, self._files = file, place, files
+        self._file, self._files = file, files
         holder = file.resolved.at(*place) or file.resolved
-        self._nodes = {key: node for key, node in holder.entries.items() if node.is_mapping}
+        self._nodes = {key: node for key, node in (file.resolved.entries | holder.entries).items() if node.is_mapping}
+        self._places = {key: (*place, key) if key in holder.entries else (key,) for key in self._nodes}
         self._configs: dict[Key, Config] = {}
         self._chain: list[str] = []
         self._implied = self._implied_parent(names)
@@ -149,7 +156,7 @@ class _Sections:
         node = self._nodes[name]
         self._refuse_unknown_parent(name)
         named = _named_parents(node, self._nodes)
-        config = self._files.inherit(self._section((*self._place, name), node.without(*named)))
+        config = self._files.inherit(self._section(self._places[name], node.without(*named)))
         config = replace(config, own=replace(node, value=node.entries | config.own.entries))
         merged = [self.config(parent) for parent in reversed(_merged_names(name, self._nodes))]
         line = [ancestor for parent in merged for ancestor in (parent, *parent.ancestors)]
@@ -164,20 +171,20 @@ class _Sections:
 
     def _implied_parent(self, names: list[Key]) -> Config | None:
         """A `default` section that the trainer's own code lays under sections that give only their differences."""
-        if any(self._nodes[name].merged or any(map(is_parent_key, self._nodes[name].entries)) for name in names):
+        if any(parent in _DEFAULTS for name in names for parent in _parent_names(name, self._nodes)):
             return None
-        for place in (place for name in _DEFAULTS for place in ((*self._place, name), (name,))):
-            if (node := self._file.resolved.at(*place)) and node.entries:
-                return self._section(place, node)
+        for name in _DEFAULTS:
+            if (node := self._nodes.get(name)) and node.entries and not node.anchor:
+                return self._section(self._places[name], node)
         return None
 
     def _refuse_unknown_parent(self, name: Key) -> None:
         for key, node in self._nodes[name].entries.items():
             parent = node.value
-            if str(key).strip("_").lower() in ("extends", "inherit", "inherits") and isinstance(parent, str):
-                if parent not in self._nodes and "." not in parent:
-                    line = self._file.document.line_of(*self._place, name, key)
-                    raise SpecError(
-                        f"{self._file.path}{f', line {line}' if line else ''}: the parent {parent!r} of {name} is no "
-                        f"section of this file.{did_you_mean(parent, map(str, self._nodes))}"
-                    )
+            names_a_section = str(key).strip("_").lower() in _EXTENDS and isinstance(parent, str) and "." not in parent
+            if names_a_section and parent not in self._nodes:
+                line = self._file.document.line_of(*self._places[name], key)
+                raise SpecError(
+                    f"{self._file.path}{f', line {line}' if line else ''}: the parent {parent!r} of {name} is no "
+                    f"section of this file.{did_you_mean(parent, map(str, self._nodes))}"
+                )

@@ -1,0 +1,1 @@
+"""Hydra's configs, read without importing Hydra."""
