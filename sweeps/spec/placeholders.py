@@ -72,8 +72,11 @@ def split_command(command: str | list[str]) -> tuple[str, ...]:
 
 def _split(command: str) -> list[str]:
     command = re.sub(r"\\\r?\n|(?<=\s)\\(?=\s)", "", command)  # a continued line, as written or as YAML folded it
+    lexer = shlex.shlex(command, posix=True)
+    lexer.commenters, lexer.whitespace_split = "", True
+    lexer.whitespace += "\N{NO-BREAK SPACE}"  # a command pasted from a web page
     try:
-        words = shlex.split(command)
+        words = list(lexer)
     except ValueError as error:
         raise SpecError(f"cannot be split into words ({str(error).lower()}); mend it, or write a list") from None
     for word in re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "_", command).split():

@@ -95,6 +95,10 @@ def test_words_stay_as_they_were_spelt(load):
     assert order.env == {"A": "1", "B": "true", "C": "0.10", "D": ""}
 
 
+def test_a_pasted_space_separates_words(load):
+    assert load(command="run --x\N{NO-BREAK SPACE}${lr} a#b").sweep.command == ("run", "--x", "${lr}", "a#b")
+
+
 @pytest.mark.parametrize("style", ["|", ">", ""])
 def test_continued_lines(load, style):
     assert load(command=f"{style}\n  run \\\n  --x ${{lr}}").sweep.command == ("run", "--x", "${lr}")
