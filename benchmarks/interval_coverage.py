@@ -41,10 +41,15 @@ class Scenario:
     noise: float = 0.005
     trials: int = 8  # in each group
     repeats: int = 0
+    by_seed: bool = False  # whether most of the noise is common to a group's runs with one seed
     decay: bool = False  # whether weight decay is searched too
 
     def __str__(self) -> str:
-        extras = f", {self.repeats} repeats" * bool(self.repeats) + ", weight decay" * self.decay
+        extras = (
+            f", {self.repeats} repeats" * bool(self.repeats)
+            + ", weight decay" * self.decay
+            + ", by seed" * self.by_seed
+        )
         return f"{self.design}, {self.shape}, noise {self.noise:g}, {self.trials} a group{extras}"
 
 
@@ -58,6 +63,7 @@ SCENARIOS = [
     Scenario("random", noise=0.0005, trials=5, repeats=3),
     Scenario("random", "lopsided", trials=12, decay=True),
     *(Scenario(sampler, shape) for sampler in ("auto", "tpe") for shape in ("parabola", "lopsided", "diverging")),
+    Scenario("grid", repeats=3, by_seed=True),
     Scenario(trials=1, repeats=3),
 ]
 
@@ -85,6 +91,7 @@ def simulate(
     """Run the sweep on a trainer whose best learning rate and accuracy in each group are in `truth`."""
     key = sweep.compare[0]
     records: list[TrialRecord] = []
+    luck: dict[tuple[Any, int], float] = {}
 
     def train(record: TrialRecord) -> None:
         best_lr, top = truth[record.params[key]]
@@ -92,7 +99,10 @@ def simulate(
         record.outcome = "diverged" if drop is None else "complete"
         if drop is not None:
             drop += 0.002 * math.log(record.params.get("decay", 5e-4) / 5e-4) ** 2
-            record.value = round(top - drop + rng.gauss(0, scenario.noise), 6)
+            noise = rng.gauss(0, scenario.noise)
+            if scenario.by_seed:
+                noise = luck.setdefault((record.params[key], record.seed), noise) + rng.gauss(0, scenario.noise / 5)
+            record.value = round(top - drop + noise, 6)
         records.append(record)
 
     if scenario.design in ("auto", "tpe"):

@@ -14,7 +14,9 @@ Cell = tuple[Hashable, ...]
 
 def token(value: Any) -> Hashable:
     """Equal for equal values, lists and mappings included. `true` is not 1."""
-    if isinstance(value, bool | list | tuple | dict):
+    if isinstance(value, bool):
+        return (value,)
+    if isinstance(value, (list, tuple, dict)):
         return (json.dumps(value, sort_keys=True, default=str),)
     return value
 

@@ -20,10 +20,13 @@ if TYPE_CHECKING:
 
 
 class Findings:
-    def __init__(self, sweep: Sweep, records: Sequence[TrialRecord], running: bool = False) -> None:
+    def __init__(
+        self, sweep: Sweep, records: Sequence[TrialRecord], running: bool = False, compared_only: bool = False
+    ) -> None:
         self.sweep = sweep
         self.records = records
         self.running = running
+        self._compared_only = compared_only  # any other key's effect takes a fit of its own
 
     @cached_property
     def outcomes(self) -> dict[str, int]:
@@ -94,7 +97,8 @@ class Findings:
 
     @property
     def _effect_keys(self) -> list[str]:
-        keys = [searched_role(self.sweep, "warmup"), searched_role(self.sweep, "amp"), *self.sweep.compare]
+        roles = [] if self._compared_only else [searched_role(self.sweep, "warmup"), searched_role(self.sweep, "amp")]
+        keys = [*roles, *self.sweep.compare]
         return [key for key in dict.fromkeys(keys) if key] if self.best else []
 
     def _about_state(self) -> Iterator[str]:

@@ -91,10 +91,18 @@ def _draw_scans(
         [[want(i, {**sample.won.params, scan.axis.key: value}) for value in scan.values] for scan in scans[i]]
         for i, sample in enumerate(samples)
     ]
-    drawn = draw_function(_points(sweep, rows, axes, main), drops)
+    drawn = draw_function(_points(sweep, rows, axes, main), drops, _seeds(observed))
     if drawn is None:
         return []
     return [(top + drawn[winners[i]], [top + drawn[line] for line in lines[i]]) for i, top in enumerate(tops)]
+
+
+def _seeds(observed: Sequence[tuple[int, TrialRecord]]) -> Array | None:
+    """Which values share a cell and a seed. Only repeats can show whether that matters."""
+    if not any(record.kind == "repeat" for _, record in observed):
+        return None
+    labels = [(i, record.fingerprint or record.seed) for i, record in observed]
+    return np.array([[label == other for other in dict.fromkeys(labels)] for label in labels], float)
 
 
 def _tuned_axes(sweep: Sweep, samples: Sequence[Sample]) -> list[Axis]:

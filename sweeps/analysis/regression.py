@@ -6,6 +6,7 @@ being informative are all unknown, so the draws average over a grid of such assu
 """
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ MIN_FREEDOM = 2
 _LENGTHS = (0.3, 1.0)  # of the misfit's wiggles, as shares of the range tried
 _SHARED = (0.0, 0.9)  # of the misfit's variance
 _MISFITS = {0.3: 8, 2.0: 4, 10.0: 2, 50.0: 1, 500.0: 1}  # its size in units of the noise, and the prior odds of that
+_SEED_LUCK = {2.0: 0.4, 20.0: 0.2}  # likewise, against odds of 1 for none
 _TRUSTED = (np.inf, 0.2, 0.04, 0.008)  # the share of the largest drop beyond which a value counts less and less
 
 
@@ -39,16 +41,17 @@ class _Fit(NamedTuple):
     terms: Array
     shape: tuple[float, float]  # length, shared
     misfit: float
-    noise: Array  # at each observed point, in units of the scale
+    noise: Array  # maps independent standard normals to the observed points' noise, in units of the scale
     squares: float
 
 
 # On small matrices, and beside busy trainers, BLAS threads make this many times slower.
 @ThreadpoolController().wrap(limits=1, user_api="blas")
-def draw_function(points: Points, drops: Array) -> Array | None:
+def draw_function(points: Points, drops: Array, seeds: Array | None) -> Array | None:
     """A row for each wanted point and a column for each draw; None if too few values are left to judge the noise by.
 
     `drops` are the observed values' distances below the best of their cell, which is also the zero of the draws.
+    `seeds` has a column for each cell's seed, marking its values: runs with one seed may share their luck.
     """
     seen, largest = len(drops), drops.max() or 1.0
     values = -drops / largest
@@ -64,7 +67,7 @@ def draw_function(points: Points, drops: Array) -> Array | None:
         (length, shared): smooth[length] * np.where(same_cell, 1, shared * same_family)
         for length, shared in itertools.product(_LENGTHS, shares)
     }
-    fits = _weigh(kernels, models, values)
+    fits = _weigh(kernels, models, values, seeds)
     weights = np.exp(np.array([fit.log_weight for fit in fits]) - max(fit.log_weight for fit in fits))
     random = np.random.default_rng(0)  # the same trials always give the same report
     counts = random.multinomial(DRAWS, weights / weights.sum())
@@ -80,7 +83,9 @@ def draw_function(points: Points, drops: Array) -> Array | None:
         # Matheron's rule: draw from the prior, then correct by the regression on what that draw gets wrong.
         scale = caution * np.sqrt(fit.squares / random.chisquare(freedom, count))
         prior = fit.misfit * scale * (roots[fit.shape] @ random.standard_normal((len(fit.terms), count)))
-        wrong = values[:, None] - prior[:seen] - scale * fit.noise[:, None] * random.standard_normal((seen, count))
+        wrong = (
+            values[:, None] - prior[:seen] - scale * (fit.noise @ random.standard_normal((fit.noise.shape[1], count)))
+        )
         draws.append(
             prior[seen:] + _smoother(fit.misfit**2 * kernels[fit.shape][:, :seen], fit.noise, fit.terms) @ wrong
         )
@@ -100,14 +105,28 @@ def _matern(places: Array, length: float) -> Array:
     return (1 + distance) * np.exp(-distance)
 
 
-def _weigh(kernels: dict[tuple[float, float], Array], models: list[Array], values: Array) -> list[_Fit]:
+def _noises(values: Array, seeds: Array | None) -> Iterator[tuple[float, float, Array, Array]]:
+    """Each assumption on the noise: the drop that it trusts, its prior odds, its factor and its covariance."""
+    for trusted in _TRUSTED:
+        own = np.diag(np.sqrt(1 + (values / trusted) ** 4))
+        yield trusted, 1, own, own**2
+        if seeds is not None:
+            for size, odds in _SEED_LUCK.items():
+                noise = np.hstack([own, size * seeds])
+                yield trusted, odds, noise, noise @ noise.T
+
+
+def _weigh(
+    kernels: dict[tuple[float, float], Array], models: list[Array], values: Array, seeds: Array | None
+) -> list[_Fit]:
     """Each assumption's restricted likelihood, with the linear terms and the overall scale integrated out."""
     seen, freedom = len(values), len(values) - models[0].shape[1]
     columns = np.hstack([np.column_stack([terms[:seen], values]) for terms in models])
     fits = []
-    for trusted, misfit, shape in itertools.product(_TRUSTED, _MISFITS, kernels):
-        noise = np.sqrt(1 + (values / trusted) ** 4)
-        root = np.linalg.cholesky(misfit**2 * kernels[shape][:seen, :seen] + np.diag(noise**2))
+    for (trusted, odds, noise, covariance), misfit, shape in itertools.product(
+        _noises(values, seeds), _MISFITS, kernels
+    ):
+        root = np.linalg.cholesky(misfit**2 * kernels[shape][:seen, :seen] + covariance)
         whitened = solve_triangular(root, columns, lower=True, check_finite=False).reshape(seen, len(models), -1)
         diagonals = np.abs(np.diagonal(np.linalg.qr(whitened.swapaxes(0, 1), mode="r"), axis1=1, axis2=2))
         for terms, diagonal in zip(models, diagonals, strict=True):
@@ -115,7 +134,7 @@ def _weigh(kernels: dict[tuple[float, float], Array], models: list[Array], value
             # A drop that noise alone could cause must not discount a value, or luck would pass for signal.
             if 3 * np.sqrt(squares / freedom) < trusted:
                 volume = np.log(root.diagonal()).sum() + np.log(diagonal[:-1]).sum()
-                log_weight = np.log(_MISFITS[misfit]) - volume - freedom / 2 * np.log(squares)
+                log_weight = np.log(odds * _MISFITS[misfit]) - volume - freedom / 2 * np.log(squares)
                 fits.append(_Fit(log_weight, terms, shape, misfit, noise, squares))
     return fits
 
@@ -123,7 +142,7 @@ def _weigh(kernels: dict[tuple[float, float], Array], models: list[Array], value
 def _smoother(covariance: Array, noise: Array, terms: Array) -> Array:
     """The matrix that turns observed values into predictions at the wanted points (universal kriging)."""
     seen = len(noise)
-    whiten = solve_triangular(np.linalg.cholesky(covariance[:seen] + np.diag(noise**2)), np.eye(seen), lower=True)
+    whiten = solve_triangular(np.linalg.cholesky(covariance[:seen] + noise @ noise.T), np.eye(seen), lower=True)
     coefficients = np.linalg.pinv(whiten @ terms[:seen]) @ whiten
     local = covariance[seen:] @ whiten.T @ whiten
     return local + (terms[seen:] - local @ terms[:seen]) @ coefficients

@@ -11,11 +11,12 @@ if TYPE_CHECKING:
     from sweeps.store import StoredSweep
 
 PAGE_FILE = "report.html"
+_QUICK_TRIALS = 100
 
 
 def print_summary(stored: "StoredSweep") -> None:
     """The short form that ends `sweep run`. The caller may still hold the sweep, but its trials are over."""
-    print_short(Findings(stored.sweep, stored.records))
+    print_short(Findings(stored.sweep, stored.records, compared_only=len(stored.records) > _QUICK_TRIALS))
 
 
 def write_html(stored: "StoredSweep", findings: Findings | None = None) -> Path:

@@ -186,6 +186,9 @@ def _markers(
 
 
 def _figure(traces: list[dict[str, Any]], across: dict[str, Any], up: dict[str, Any]) -> Figure:
+    for axis, name in ((across, "x"), (up, "y")):
+        if axis.get("type") == "log":
+            axis.setdefault("tickvals", _log_ticks([value for trace in traces for value in trace[name]]))
     layout = {
         "xaxis": across,
         "yaxis": up,
@@ -198,9 +201,16 @@ def _figure(traces: list[dict[str, Any]], across: dict[str, Any], up: dict[str, 
     return {"data": traces, "layout": layout}
 
 
+def _log_ticks(values: Sequence[float]) -> list[float]:
+    """plotly.js would label the ticks between powers of ten with bare digits."""
+    low, high = math.log10(min(values, default=1)), math.log10(max(values, default=1))
+    digits = (1, 2, 3, 5, 7) if high - low < 1 else (1, 3) if high - low < 4 else (1,)
+    return [float(f"{digit}e{power}") for power in range(math.floor(low), math.ceil(high) + 1) for digit in digits]
+
+
 def _axis(title: str, log: bool = False) -> dict[str, Any]:
     axis = {"title": {"text": _text(title)}, "gridcolor": "#eef2f6", "zeroline": False, "automargin": True}
-    return axis | {"type": "log", "minorloglabels": "complete"} if log else axis
+    return axis | {"type": "log", "tickformat": "~g"} if log else axis
 
 
 def _frame_y(figure: Figure, values: Sequence[float], only_if_dwarfed: Sequence[float] = ()) -> None:
