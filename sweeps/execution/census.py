@@ -1,11 +1,14 @@
 """What a Ray cluster has now, what its autoscaler could add, and which nodes can run trials."""
 
+import json
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import psutil
 import ray
+from ray.experimental import internal_kv
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 import sweeps
@@ -70,7 +73,10 @@ class Surveyor:
             for node_id, node in nodes.items()
             if node_id in self._defects
         )
-        return Census(tuple(machines), () if self._embedded else _on_demand())
+        if self._embedded:
+            return Census(tuple(machines))
+        on_demand = _on_demand()
+        return Census(tuple(machines), on_demand, may_grow=bool(on_demand) or _has_older_autoscaler())
 
     def _check(self, nodes: dict[str, dict[str, Any]], timeout: float) -> None:
         for node_id in nodes.keys() - self._defects.keys() - self._probes.keys():
@@ -110,3 +116,10 @@ def _on_demand() -> tuple[Machine, ...]:
         for group in (config.node_group_configs if config else ())
         if group.max_count
     )
+
+
+def _has_older_autoscaler() -> bool:
+    """A fixed cluster publishes the same status, with a made-up type `node_ID` for each node."""
+    status = json.loads(internal_kv._internal_kv_get(b"__autoscaling_status") or "{}")
+    types = (status.get("autoscaler_report") or {}).get("active_nodes") or ()
+    return any(not re.fullmatch(r"node_[0-9a-f]+", name) for name in types)

@@ -45,6 +45,7 @@ class Machine:
 class Census:
     nodes: tuple[Machine, ...]
     on_demand: tuple[Machine, ...] = ()
+    may_grow: bool = False  # an autoscaler runs; an older one does not say what it could start
 
 
 @dataclass(frozen=True)

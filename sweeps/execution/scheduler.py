@@ -106,6 +106,8 @@ class Scheduler:
 
     def why_never(self, needs: Needs) -> str | None:
         """Why neither the present nodes nor any that an autoscaler may start could hold such a trial."""
+        if self._census.may_grow and not self._census.on_demand:
+            return None
         resources = self.resources_for(needs)
         for machines in (self._census.on_demand, self._census.nodes):
             if sum(machine.count for machine in machines if _Room(machine).fits(resources)) >= needs.nodes:
@@ -123,7 +125,7 @@ class Scheduler:
             return True
         if self._parallel and outstanding >= self._parallel:
             return False
-        if self._census.on_demand and len(self._waiting) < (self._parallel or _ASK_AUTOSCALER_FOR):
+        if self._census.may_grow and len(self._waiting) < (self._parallel or _ASK_AUTOSCALER_FOR):
             return True
         if len(self._waiting) >= _LOOKAHEAD:
             return False
@@ -155,7 +157,7 @@ class Scheduler:
         return launches
 
     def demand(self) -> dict[int, list[dict[str, float]]]:
-        waiting = self._waiting.items() if self._census.on_demand else ()
+        waiting = self._waiting.items() if self._census.may_grow else ()
         return {number: [trial.resources] * trial.order.needs.nodes for number, trial in waiting}
 
     def move(self, number: int, nodes: tuple[str, ...]) -> None:

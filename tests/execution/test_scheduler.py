@@ -10,7 +10,9 @@ from sweeps.execution.scheduler import Scheduler
 
 def cluster_of(*nodes, parallel=None, embedded=False, on_demand=(), shapes=()):
     scheduler = Scheduler(parallel, owns_cpus=embedded)
-    scheduler.update(Census(tuple(Machine(str(i), str(i), node) for i, node in enumerate(nodes)), on_demand))
+    scheduler.update(
+        Census(tuple(Machine(str(i), str(i), node) for i, node in enumerate(nodes)), on_demand, bool(on_demand))
+    )
     scheduler.shapes.update(shapes)
     return scheduler
 
