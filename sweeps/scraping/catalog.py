@@ -44,6 +44,11 @@ class Entry:
     def local_name(self) -> str:
         return self.name.removesuffix(self.place)
 
+    @property
+    def is_record(self) -> bool:
+        """Whether it comes from lines that announce a best-so-far."""
+        return self.local_name.endswith(("/best", "-best")) and not self.label.endswith("best")
+
 
 class Catalog:
     def __init__(self, warn: Callable[[str], None]) -> None:
@@ -121,7 +126,7 @@ def match(metric: str, entries: Iterable[Entry]) -> list[str]:
     for fits in readings:
         if found := [entry for entry in entries if fits(entry)]:
             # A line that announces a record comes only in some trials, so it must not make a name ambiguous.
-            found = [entry for entry in found if not entry.local_name.endswith("/best")] or found
+            found = [entry for entry in found if not entry.is_record] or found
             found.sort(key=lambda entry: (entry.place == CONSOLE, entry.place), reverse=True)
             names = {entry.local_name: entry.name for entry in found}  # of the same series twice, the earlier source
             return [entry.name for entry in entries if entry.name in names.values()]

@@ -20,8 +20,8 @@ _OUT_OF_MEMORY = re.compile(
 )
 _HEDGED = re.compile(r"(?i)\b(?:if|avoid|prevent|case of|may|might|could)\b[^:.]*$|^\s*(?:except|raise|#)|\wWarning:")
 _GAVE_UP = re.compile(
-    r"(?i)loss (?:is|became) (?:nan|-?inf).{0,30}(?:stopping|abort|exit|terminat|at iteration)|invalid loss, terminating"
-    r"|NanLossDuringTraining|diverged with loss"
+    r"(?i)loss (?:is|became) (?:nan|-?inf).{0,30}(?:stopping|abort|exit|terminat|at iteration)"
+    r"|invalid loss, terminating|NanLossDuringTraining|diverged with loss"
 )
 _EXCEPTION = re.compile(
     r"^(?:\S{0,30}[:\]] ?)?\s?(?:[\w.]+\.)?(?:\w*(?:[a-zA-Z]Error|Exception)|Exception|KeyboardInterrupt)(?::\s|:?$)"
@@ -90,7 +90,7 @@ class Health:
 
     def loss(self, entry: Entry, per_step: bool) -> Loss | None:
         """The watch on this series, if it is a loss."""
-        if entry.local_name.endswith("/best") or not is_loss(entry.label):
+        if entry.is_record or not is_loss(entry.label):
             return None
         return self._losses.setdefault(entry.name, Loss(entry, DIVERGED_STEPS if per_step else DIVERGED_EPOCHS))
 

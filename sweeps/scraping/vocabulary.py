@@ -104,7 +104,9 @@ def is_incidental(label: str) -> bool:
 
 
 def is_setting(label: str) -> bool:
-    return not is_metric(label) and (is_rate(label) or not _SETTING_WORDS.isdisjoint(words(label)))
+    parts = words(label)
+    is_limit = len(parts) == 2 and parts[0] in ("max", "start", "end", "total") and parts[1] in _COUNTERS
+    return not is_metric(label) and (is_rate(label) or is_limit or not _SETTING_WORDS.isdisjoint(parts))
 
 
 @lru_cache(maxsize=8192)

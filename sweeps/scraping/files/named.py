@@ -30,7 +30,7 @@ class NamedValues:
         """`counters` is epoch, step and seconds. `group` is what tells rows apart: a phase or a data set."""
         if (printed, group) not in self._known:
             entry = self._entry(printed, group)
-            loss = entry and self._findings.health.loss(entry, per_step=counters[1] is not None)
+            loss = self._findings.health.loss(entry, per_step=counters[1] is not None) if entry else None
             self._known[printed, group] = entry, loss
         entry, loss = self._known[printed, group]
         if loss:

@@ -2,9 +2,7 @@
 
 import re
 
-from sweeps.scraping.text.skeleton import restore
-from sweeps.scraping.text.tables import boxed_section
-from sweeps.scraping.text.templates import Template
+from sweeps.scraping.text.tables import boxed_pair
 
 _MAX_LINES = 2000
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'""")
@@ -42,16 +40,22 @@ class SpreadDict:
 
 
 class Box:
-    def __init__(self) -> None:
+    def __init__(self, first: str) -> None:
         self._pairs: list[str] = []
         self._section = ""
+        self.add(first)
 
-    def add(self, template: Template, numbers: list[str]) -> None:
-        if (section := boxed_section(template.body)) is not None:
-            self._section = f"{section}/"
-        elif len(self._pairs) < _MAX_LINES:
-            key, value = (restore(cell, numbers).replace('"', "") for cell in template.row)
+    def add(self, body: str) -> bool:
+        """Returns whether the line is a row of the box."""
+        cells = boxed_pair(body)
+        if not cells or len(self._pairs) >= _MAX_LINES:
+            return False
+        key, value = (cell.replace('"', "") for cell in cells)
+        if key.endswith("/") and not value:
+            self._section = key
+        else:
             self._pairs.append(f'"{self._section}{key}": {value}')
+        return True
 
     def as_line(self) -> str:
         return "{" + ", ".join(self._pairs) + "}"

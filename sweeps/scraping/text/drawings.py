@@ -59,7 +59,7 @@ class Drawings:
             self._counted.pop(key, None)
             return
         was_overlaid = key in self.held and self.held[key].is_overlaid and template.ending == REDRAWN
-        new = self.held[key] = _Drawing(template, numbers, line, at, of, epoch, tracker.heading, was_overlaid)
+        new = self.held[key] = _Drawing(template, numbers, line, at, of, epoch, tracker.router.heading, was_overlaid)
         is_final = bar and bar.is_summary and any(one.phase in HELD_OUT for one in template.says.fields)
         if is_final and new.is_complete and not template.ending:
             self._count(key)
@@ -94,7 +94,7 @@ class Drawings:
         if drawing.template.bar and drawing.template.bar.key and self._counted.get(key) == drawing.reading:
             return  # a finished bar that a message made draw itself again
         self._counted[key] = drawing.reading
-        now, tracker.heading = tracker.heading, drawing.heading
+        now, tracker.router.heading = tracker.router.heading, drawing.heading
         tracker.record(drawing.template, drawing.numbers, drawing.line)
         if now is not drawing.heading:
-            tracker.heading = now
+            tracker.router.heading = now

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from sweeps.scraping.text.skeleton import OPAQUE, STAMP
-from sweeps.scraping.vocabulary import FILLER_WORDS, PHASES, STOP_WORDS, is_counter_word, words
+from sweeps.scraping.vocabulary import FILLER_WORDS, PHASES, STOP_WORDS, is_counter_word, phase_in, words
 
 _STARTING = {
     "start",
@@ -37,8 +37,13 @@ class Heading(NamedTuple):
     is_weak: bool = False  # a bar's title: what follows a validation bar may sum up the whole epoch
 
 
+RECAP = Heading(None, "best", True)  # `Best iteration:`, before a line from earlier on
+
+
 def as_heading(text: str, of_bar: bool) -> Heading | None:
     said = [word for word in words(text) if not word.isdigit()]
+    if "best" in said and len(said) <= 8 and text.rstrip().endswith(":") and not phase_in(text):
+        return RECAP
     if not said or len(said) > 8 or _IS_A_VALUE.search(text) or any(map(_CHORES.fullmatch, said)):
         return None
     phases = {PHASES[word] for word in said if word in PHASES}

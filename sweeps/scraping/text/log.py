@@ -139,6 +139,8 @@ class Log:
         elif not template.is_blank:
             if self._drawings.held:
                 self._drawings.before(template, numbers)
+            if template.speaks_of_a_run or (template.names_a_setting and not template.says.is_counted):
+                self._tracker.run_announced_at = self._tracker.epoch
             self._preamble.read(template, numbers, line)
 
     def _joins_block(self, template: Template, numbers: list[str], stream: int) -> bool:
@@ -148,14 +150,12 @@ class Log:
             if block.is_closed:
                 self._end_block(stream)
             return True
-        if isinstance(block, Box) and not template.is_boxed and template.body.count("|") == 3 and not template.is_blank:
-            return True  # a row whose value is text
-        if block and not (isinstance(block, Box) and template.is_boxed):
+        if isinstance(block, Box) and not template.is_blank and block.add(restore(template.body, numbers)):
+            return True
+        if block:
             self._end_block(stream)
         if template.is_boxed:
-            box = self._blocks.setdefault(stream, Box())
-            assert isinstance(box, Box)
-            box.add(template, numbers)
+            self._blocks[stream] = Box(restore(template.body, numbers))
         elif opens_a_dict(template.body):
             self._blocks[stream] = SpreadDict(restore(template.body, numbers))
         return stream in self._blocks

@@ -32,6 +32,7 @@ class Preamble:
         self._settings = Settings()
         self._doubts: dict[Hashable, _Doubt] = {}
         self._has_metrics = False
+        self._is_lone_doubt = False
         self._training_lines = 0
         self.is_over = False
 
@@ -40,13 +41,16 @@ class Preamble:
         if self.is_over:
             if template.names_a_setting and not says.is_counted:
                 self._keep(template, numbers, only_settings=not template.is_settings)
+            self._believe(self._doubts.pop(_identity(template), None) if self._doubts else None)
             self._pass_on(template, numbers, line)
         elif self._is_training(template, numbers):
             if template.names_a_setting and not says.is_counted:
                 self._keep(template, numbers, only_settings=True)
             self._has_metrics |= any(one.is_metric for one in says.fields)
             if says.is_counted:
-                self._doubts = {}
+                # Only the line just before may be part of the first epoch, and only if it comes again.
+                last = list(self._doubts.items())[-1:] if self._is_lone_doubt else []
+                self._doubts = dict(last)
             self._believe(self._doubts.pop(_identity(template), None))
             self._pass_on(template, numbers, line)
             self._training_lines += 1
@@ -81,6 +85,7 @@ class Preamble:
             self._believe(self._doubts.pop(identity))
             self._tracker.record(template, numbers, line)
             return
+        self._is_lone_doubt = not (settings.in_block or settings.announced)
         keys = self._keep(template, numbers, only_settings=False)
         if not keys:
             is_heading = (

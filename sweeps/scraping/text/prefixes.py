@@ -12,8 +12,10 @@ _RANK = re.compile(
     rf"|(?P<d>{WHOLE}): (?=\W{{0,3}}(?i:epoch|step|iter|rank|{STAMP}|INFO)))"
 )
 _ANCHOR = re.compile(
-    rf"{STAMP}+|\b(?:INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL|NOTICE|SUCCESS)\b(?![:= ]*{DECIMAL}(?!\S*\]))|\[(?i:info|debug)\s*\]"
-    rf"|[\w./-]+\.(?:py|cc|cpp|cu|h|hpp|go|lua)(?::[\w<>]+)?(?:[:,(\[ ]+(?:line:? ?)?{WHOLE}\)?)|[\w.]+:[\w<>]+:{WHOLE}(?= - )"
+    rf"{STAMP}+|\b(?:INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL|NOTICE|SUCCESS)\b(?![:= ]*{DECIMAL}(?!\S*\]))"
+    r"|\[(?i:info|debug)\s*\]"
+    rf"|[\w./-]+\.(?:py|cc|cpp|cu|h|hpp|go|lua)(?::[\w<>]+)?(?:[:,(\[ ]+(?:line:? ?)?{WHOLE}\)?)"
+    rf"|[\w.]+:[\w<>]+:{WHOLE}(?= - )"
 )
 _LOGGER = re.compile(
     rf"[\s\]:|,-]*\[?(?:[A-Za-z_]\w+(?:\.[A-Za-z_]\w*)+|root|main|__main__|tensorflow|absl|MainThread|MainProcess)"

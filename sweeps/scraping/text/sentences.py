@@ -31,9 +31,8 @@ TAIL = re.compile(
 )
 _DURATION_PART = re.compile(rf"({ANY})([a-z]+)")
 _COUNTER_AFTER = re.compile(
-    r"(?i)(?:st|nd|rd|th)?\]? ?(batches|batch|steps|iters|iterations|epochs?|轮|个epoch|次迭代|步)(?![a-z_]| *[:=\[#]| +"
-    + ANY
-    + ")"
+    r"(?i)(?:st|nd|rd|th)?\]? ?(batches|batch|steps|iters|iterations|epochs?|轮|个epoch|次迭代|步)"
+    rf"(?![a-z_]| *[:=\[#]| +{ANY})"
 )
 _PARALLEL_LISTS = re.compile(rf"[\[(]([^\[\]():=]{{3,120}})[\])] *[:=] *[\[(]((?:{ANY}%?,? *){{2,}})[\])]")
 _COMPARISON = re.compile(
@@ -104,7 +103,7 @@ class _Sentence:
         if re.match(r"[A-Za-z][ _]", after) and not (tail[0] or is_decimal(mark) or before.rstrip()[-1:] in (":", "=")):
             return True  # 3D
         said = words(before[-20:])
-        in_prose = bool(said) and said[-1] in ("the", "on", "over", "of", "all") and before.endswith(" ")
+        in_prose = bool(said) and said[-1] in ("the", "on", "over", "of", "all", "for") and before.endswith(" ")
         return in_prose and not (is_decimal(mark) or tail[0]) and bool(re.match(r" [^\W\d]", after))
 
     def _read_number(self, gap: Gap, mark: str, tail: re.Match[str]) -> int:
@@ -211,7 +210,7 @@ class _Sentence:
 
     def _is_a_value(self, gap: Gap, mark: str, tail: re.Match[str]) -> bool:
         said = words(gap.label)
-        follows = self._text[tail.end() : tail.end() + 3]
+        follows = self._text[tail.end() : tail.end() + 24]
         if (
             not said
             or not _BOOKKEEPING.isdisjoint(said[-2:])

@@ -8,8 +8,8 @@ from sweeps.scraping.numbers import parse_number
 from sweeps.scraping.vocabulary import is_setting
 
 ANNOUNCEMENT = re.compile(
-    r"(?i)(?:\b|_)(?:\w*config(?:s|uration)?|cfg|\w*args|\w*arguments|hyper[- _]?param\w*|hparams|options?|opts?|settings"
-    r"|flags|namespace|param(?:eter)?s)(?:\b|_)|参数|配置"
+    r"(?i)(?:\b|_)(?:\w*config(?:s|uration)?|cfg|\w*args|\w*arguments|hyper[- _]?param\w*|hparams|options?|opts?"
+    r"|settings|flags|namespace|param(?:eter)?s)(?:\b|_)|参数|配置"
 )
 _KEY = re.compile(
     r"""(?:(?P<quote>["'])(?P<quoted>[\w./ -]{1,80})(?P=quote)|(?<![\w./-])(?P<bare>[^\W\d][\w./-]{0,79}))"""

@@ -68,7 +68,8 @@ def restore(skeleton: str, numbers: list[str]) -> str:
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _CLOCK = rf"(?:{WHOLE}|T\d\d):{WHOLE}(?::{ANY}(?:[,:]{WHOLE})?)?(?: ?[AP]M\b|Z\b|[-+]{WHOLE}:{WHOLE}| UTC)?"
 _STAMPS = re.compile(
-    rf"(?:\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?(?:{WHOLE}[ -])?\b{_MONTH}[ -]+{WHOLE},?(?: {WHOLE})? {_CLOCK}(?: {WHOLE})?"
+    rf"(?:\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?(?:{WHOLE}[ -])?"
+    rf"\b{_MONTH}[ -]+{WHOLE},?(?: {WHOLE})? {_CLOCK}(?: {WHOLE})?"
     rf"|{WHOLE}(?:-{WHOLE}-{WHOLE}|/{WHOLE}/{WHOLE}(?= {_CLOCK}))(?:[ _-]?{_CLOCK})?"
     rf"|\b[IWEF]\d{{3,8}} {_CLOCK}(?: +{WHOLE})?"
     rf"|(?:(?<![^\[(])|(?<=[A-Z\]] ))(?:{WHOLE}[-/]{WHOLE}|{DECIMAL}\.\d+) {WHOLE}:{WHOLE}:{ANY}"
@@ -82,7 +83,8 @@ _FILE = re.compile(
 )
 _ADDRESS = re.compile(rf"\b(?:https?|s3|gs|file|tcp)://\S+|\b(?:cuda|cpu|mps|xpu|npu):{WHOLE}")
 _WRAPPED = re.compile(
-    rf"(?:<?\b(?:tf\.)?Tensor[(:][^()]{{0,40}}(?:\([^()]{{0,30}}\)[^()]{{0,60}})?(?:numpy=|, +\[?|value= ?)(?=({ANY})\]?[)>])"
+    rf"(?:<?\b(?:tf\.)?Tensor[(:][^()]{{0,40}}(?:\([^()]{{0,30}}\)[^()]{{0,60}})?"
+    rf"(?:numpy=|, +\[?|value= ?)(?=({ANY})\]?[)>])"
     rf"|\b(?:\w+\.)?(?:\w*[Tt]ensor|\w*[Aa]rray|(?:float|int)\d*)\(\[* ?(?=({ANY})\.?\]*(?:\)|, *\w+=)))"
     rf"(?:[^()>]|\([^()]*\)|(?<=\w)>(?=[,)])){{1,200}}[)>]"
 )

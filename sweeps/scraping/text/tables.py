@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from sweeps.scraping.text.mappings import read_pairs
 from sweeps.scraping.text.skeleton import ANY, DECIMAL, MARK, MARKS, OPAQUE, STAMP, WHOLE, is_decimal, restore
 from sweeps.scraping.text.statement import Statement
-from sweeps.scraping.vocabulary import PHASES, STOP_WORDS, counter_kind, is_metric, phase_in, words
+from sweeps.scraping.vocabulary import PHASES, STOP_WORDS, counter_kind, is_incidental, is_metric, phase_in, words
 
 _BORDERS = "|│┃║"
 _BORDER = re.compile(f"[{_BORDERS}]")
 RULE = re.compile(r"[\s|+:=_*~#\u2500-\u257f-]{3,}")
 _WIDE_GAP = re.compile(r"\s*\t\s*|\s{2,}")
 _VALUE = re.compile(
-    rf"(?:{ANY}(?: ?/ ?{ANY})? ?(?:%|[A-Za-z]{{1,3}})?(?: ?(?:±|\+-|\+/-) ?{ANY}| ?\({ANY}%?\))?|{STAMP}+|{OPAQUE})[ *:]*"
+    rf"(?:{ANY}(?: ?/ ?{ANY})? ?(?:%|[A-Za-z]{{1,3}})?(?: ?(?:±|\+-|\+/-) ?{ANY}| ?\({ANY}%?\))?"
+    rf"|{STAMP}+|{OPAQUE})[ *:]*"
     r"|-*|N/A|n/a|None|No log|True|False|[*+]"
 )
 _HEADER_CELL = re.compile(rf"[^{STAMP}{OPAQUE}=]*")
@@ -57,6 +58,14 @@ def as_header(text: str) -> tuple[Cells, ...]:
         return ()
     if len(splits[0]) == 1 and not STOP_WORDS.isdisjoint(words(text)):
         return ()
+    if len(splits[0]) == 1 or ", " in text:
+        known = [
+            cell
+            for cell in splits[-1]
+            if is_metric(cell) or counter_kind(cell) or phase_in(cell) or is_incidental(cell)
+        ]
+        if 2 * len(known) <= len(splits[-1]):
+            return ()  # a sentence
     splits.append(_join_phases(splits[-1]))
     return tuple(
         cells
@@ -75,7 +84,11 @@ def as_row(text: str) -> Cells:
     for cells in _splits(text):
         wordy = [cell for cell in cells if not _VALUE.fullmatch(cell)]
         numbers = sum(bool(MARK.match(cell)) for cell in cells)
-        if len(cells) < 2 or not numbers or any(re.search(rf"[:=]|(?<!\w ){ANY}|{DECIMAL}", cell) for cell in wordy):
+        if (
+            len(cells) < 2
+            or not numbers
+            or any(re.search(rf"[:=]|(?<!\w ){ANY}|{DECIMAL}|^\W+$", cell) for cell in wordy)
+        ):
             continue
         if (
             wordy
@@ -97,15 +110,10 @@ def with_spaced_commas(body: str, numbers: list[str]) -> str | None:
     return restore(body, numbers).replace(",", ", ")
 
 
-def is_boxed_pair(text: str, cells: Cells) -> bool:
-    """`| loss | 0.3 |`"""
-    return len(cells) == 2 and text.lstrip()[:1] in _BORDERS and not MARK.match(cells[0])
-
-
-def boxed_section(text: str) -> str | None:
-    """The `rollout` of `| rollout/ |   |`."""
-    found = re.fullmatch(rf"\s*[{_BORDERS}] *([\w/]+)/ *[{_BORDERS}] *[{_BORDERS}]\s*", text)
-    return found[1] if found else None
+def boxed_pair(text: str) -> Cells:
+    """The cells of `| loss | 0.3 |`."""
+    cells = _splits(text)[0] if _BORDER.match(text.lstrip()) else ()
+    return cells if len(cells) == 2 and re.match(r"[^\W\d]", cells[0]) else ()
 
 
 def columns_for(header: Header, cells: Cells, line: str | None) -> Cells | None:

@@ -15,14 +15,17 @@ from sweeps.scraping.text.sentences import read_sentence
 from sweeps.scraping.text.settings import ANNOUNCEMENT
 from sweeps.scraping.text.skeleton import ANY, MARK, MARKS, OPAQUE, STAMP
 from sweeps.scraping.text.statement import Statement
-from sweeps.scraping.vocabulary import is_rate, is_setting
+from sweeps.scraping.vocabulary import STOP_WORDS, is_rate, is_setting, words
 
 _NOISE = re.compile(
-    rf"\w(?:Warning|Error|Exception): |\[Warning\] |^\s*File \"|^\s*\([\w{MARKS}-]+\): |\((?:in_features|kernel_size)="
-    r"|^wandb: +\S+ [▁-█]+$"
+    rf"\w(?:Warning|Error|Exception): |\[Warning\] |^\s*File \"|^\s*\([\w{MARKS}-]+\): "
+    r"|\((?:in_features|kernel_size)=|^wandb: +\S+ [▁-█]+$"
     r"|^\s*(?:print|logger\.\w+|logging\.\w+)\(|^\s*(?:def|return|assert|raise|import) "
 )
 _WARNING = re.compile(rf"{OPAQUE}:{ANY}: \w*Warning: .*")  # Python's, which may land at the end of any line
+_NEW_RUN = re.compile(
+    r"(?i)fold|\brun\b|seed|trial|start|begin|resum|repe[at]|experiment|stage|task|tun[ei]|train on|param|device|gpu|data"
+)
 _CALL = re.compile(r"\b([A-Z]\w*|\w*(?:config|args))\(\s*(?:\w+=|$)")
 _RECORD = re.compile(r"best|highest|lowest|improved|improvement|.*最[佳好优].*")
 _NAMES_A_SETTING = re.compile(r"[^\W\d][\w.]*(?=['\"]? *[:=])")
@@ -45,6 +48,7 @@ class Template:
     names_a_setting: bool = False
     is_plain: bool = False  # a finished line with a counter or a metric, and nothing else to it
     is_record: bool = False  # it announces a best-so-far
+    speaks_of_a_run: bool = False  # a fold, a seed or a fresh start, after which epochs may start again
     sign: str | None = None  # of the run's health
     rows: dict[tables.Cells, "Template"] = field(default_factory=dict)  # this row, under each header
     uses: int = 0
@@ -105,7 +109,8 @@ def _read(template: Template, text: str) -> None:
         read_sentence(text, says)
         template.row = tables.as_row(table_text)
         template.header = () if template.row else tables.as_header(table_text)
-        template.is_boxed = tables.is_boxed_pair(text, template.row) or tables.boxed_section(text) is not None
+        pair = tables.boxed_pair(text)
+        template.is_boxed = bool(pair and (template.row or pair[0].endswith("/")))
     template.is_record = any(map(_RECORD.fullmatch, says.head)) or (
         bool(says.fields) and says.fields[0].is_record and says.fields[0].is_metric
     )
@@ -113,6 +118,9 @@ def _read(template: Template, text: str) -> None:
     template.names_a_setting = template.is_settings or any(
         map(is_setting, [*_NAMES_A_SETTING.findall(text), *(one.label for one in says.fields)])
     )
+    template.speaks_of_a_run = template.is_settings or bool(_NEW_RUN.search(text))
+    if not (says.is_counted or says.keyed or any(one.is_metric for one in says.fields)) and _is_prose(text):
+        says.fields = []
     if template.is_settings:
         template.says = says = Statement()
     if not says.fields and len(says.head) > 5 and not re.match(r"(?i)\W*(?:epoch|step|iter)", text):
@@ -127,6 +135,10 @@ def _read(template: Template, text: str) -> None:
     template.is_plain = not (bar or template.ending or template.row or template.header or "{" in text[-3:]) and (
         is_certain or (any(one.is_measured for one in says.fields) and not template.names_a_setting)
     )
+
+
+def _is_prose(text: str) -> bool:
+    return sum(word in STOP_WORDS for word in words(text)) > 2 and len(text.split()) > 10
 
 
 def _is_settings(says: Statement, text: str) -> bool:

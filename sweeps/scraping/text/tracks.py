@@ -20,7 +20,7 @@ Moment = tuple[float, float]  # epoch and step, with -1 for none
 
 class Signature(NamedTuple):
     head: tuple[str, ...]
-    labels: frozenset[Hashable]
+    labels: frozenset[tuple[str | None, str, int]]  # phase, printed label, copy
     counters: tuple[bool, str | None]
     part: str  # batch, bar, best or nothing
     keyed: bool
@@ -91,6 +91,20 @@ class Track:
     waiting: dict[str, tuple[Template, list[str], str, float | None, float | None]] = field(default_factory=dict)
     plans: dict[Template, Plan] = field(default_factory=dict)
     entries: dict[Hashable, Entry | None] = field(default_factory=dict)
+
+    @property
+    def names(self) -> str:
+        return ", ".join(entry.name for entry in list(self.entries.values())[:3] if entry)
+
+    def has_said(self, template: Template, numbers: list[str], moment: Moment) -> bool:
+        """Whether a recent line had the same values at the same moment."""
+        values = _values(template, numbers)
+        return any(then == moment and _values(old, said) == values for then, old, said in self.recent)
+
+
+def _values(template: Template, numbers: list[str]) -> list[str]:
+    fields = template.says.fields
+    return [numbers[slot(one.mark)] for one in [one for one in fields if not is_incidental(one.label)] or fields]
 
 
 @dataclass(eq=False)

@@ -15,6 +15,7 @@ from sweeps.errors import SpecError, did_you_mean
 from sweeps.ui.options import AsJson
 
 if TYPE_CHECKING:
+    from sweeps.events import Pattern
     from sweeps.scraping import Scrape, Series
 
 _SPARKS = "▁▂▃▄▅▆▇█"
@@ -31,7 +32,8 @@ def scrape(
     """Show the metrics and settings that a sweep would read in a log."""
     from sweeps import scraping
 
-    objective, patterns = None, ()
+    objective = None
+    patterns: tuple[Pattern, ...] = ()
     if sweep:
         from sweeps.spec.load import read_scoring
 
@@ -69,8 +71,8 @@ def _resolve(found: "Scrape", metric: str) -> "Series":
 
 def _print_json(found: "Scrape", score: dict[str, Any]) -> None:
     """A series at a time, and by the fast encoder where it can: a log may hold millions of values."""
-    document = found.to_json() | ({"score": score} if score else {})
-    all_series = document.pop("series")
+    document: dict[str, Any] = found.to_json() | ({"score": score} if score else {})
+    all_series: Any = document.pop("series")
     sys.stdout.write(strict_json.dumps(document)[:-1] + ', "series": [')
     written: dict[str, tuple[Any, str]] = {}  # the series of one line share their counters
     for index, series in enumerate(all_series):

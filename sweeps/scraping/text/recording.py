@@ -1,0 +1,81 @@
+"""Turns the lines of a track into observations, once each however many ranks print them."""
+
+from sweeps.scraping.findings import Findings
+from sweeps.scraping.observations import Observation
+from sweeps.scraping.text.templates import Template
+from sweeps.scraping.text.tracks import Moment, Namer, Track
+from sweeps.scraping.text.values import computed, number
+
+_MAX_PLANS = 2000
+_new = tuple.__new__  # twice as fast as calling Observation
+
+
+class Recorder:
+    def __init__(self, findings: Findings, source: str) -> None:
+        self._findings = findings
+        self._namer = Namer(findings, source)
+
+    def emit(
+        self, track: Track, template: Template, numbers: list[str], line: str, epoch: float | None, step: float | None
+    ) -> None:
+        moment = (-1 if epoch is None else epoch, -1 if step is None else step)
+        if moment > track.moment:
+            track.is_varied = False
+        elif self._is_repeat(track, template, numbers, moment):
+            return
+        plan = track.plans.get(template)
+        if plan is None:
+            if len(track.plans) > _MAX_PLANS:
+                track.plans.clear()
+            plan = track.plans[template] = self._namer.plan(track, template, numbers, line, moment)
+        track.moment = moment
+        track.recent.append((moment, template, numbers))
+        track.lines += 1
+        findings = self._findings
+        plain, others, losses, is_metric = plan
+        out = findings.observations
+        for name, index in plain:
+            try:
+                value = float(numbers[index])
+            except ValueError:
+                value = number(numbers[index])
+            out.append(_new(Observation, (name, value, epoch, step, None)))
+        for entry, field in others:
+            out.append(Observation(entry.name, computed(field, numbers, entry.unit), epoch, step))
+        for loss, index in losses:
+            if loss.streak or template.constants:  # NaN and infinity are constants of a template
+                loss.see(number(numbers[index]))
+        findings.health.metric_lines += is_metric
+
+    def _is_repeat(self, track: Track, template: Template, numbers: list[str], moment: Moment) -> bool:
+        """Whether another rank has just printed the same values for the same epoch and step."""
+        says = template.says
+        if moment == (-1, -1) or (says.step is None and (track.is_varied or template.constants)):
+            return False
+        if track.has_said(template, numbers, moment):
+            return True
+        track.is_varied = moment == track.moment
+        has_restarted = (
+            moment[0] < track.moment[0] if says.epoch is not None else moment[0] < 0 and moment[1] < track.moment[1]
+        )
+        if has_restarted and says.is_counted and not track.signature.part:
+            self._findings.warn(f"the counter of {track.names} starts again: the runs are joined, one after another")
+        return False
+
+    def is_leading_rank(
+        self, track: Track, template: Template, numbers: list[str], line: str, epoch: float | None, step: float | None
+    ) -> bool:
+        """Rank 0 speaks for all. Another rank does only once it has printed twice with no word from rank 0."""
+        assert template.says.rank is not None
+        rank = numbers[template.says.rank].lstrip("0")
+        if not rank:
+            track.rank, track.waiting = rank, {}
+        elif track.rank is None and rank in track.waiting:
+            self.adopt(track, rank)
+        elif track.rank is None:
+            track.waiting[rank] = (template, numbers, line, epoch, step)
+        return rank == track.rank
+
+    def adopt(self, track: Track, rank: str) -> None:
+        first, track.rank, track.waiting = track.waiting[rank], rank, {}
+        self.emit(track, *first)
