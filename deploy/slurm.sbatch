@@ -120,8 +120,7 @@ start_ray
 limit=()
 if [[ $stop_at ]]; then
   seconds=$((stop_at - $(date +%s)))
-  ((seconds > 0)) || fail 1 "Starting Ray used up the time limit. Ask for more time."
-  limit=(--stop-after "${seconds}s")
+  limit=(--stop-after "$((seconds > 0 ? seconds : 1))s")
 fi
 run_sweep "$@" --address "$address" "${limit[@]}"
 ended_at=$(date +%s)
