@@ -17,6 +17,7 @@ from sweeps.spec.file import Spec
 from sweeps.spec.load import Loaded, load_spec
 from sweeps.spec.orders import check_program, make_order, possible_needs
 from sweeps.spec.units import parse_duration
+from sweeps.ui.dry_run import planned_trials
 from sweeps.ui.progress import Progress, open_progress
 
 if TYPE_CHECKING:
@@ -71,8 +72,7 @@ def run(
     with open_progress() as progress:
         loaded = prepare(sweep, name, trials, progress)
         if dry_run:
-            planned = plan(loaded, options, progress)
-            return [{"params": params, "command": list(order.command)} for params, order in planned]
+            return planned_trials(plan(loaded, options, progress))
         stored = execute(loaded, options, progress)
     from sweeps.result import Result
 

@@ -22,6 +22,7 @@ from sweeps.store.reader import Ending
 POLL_SECONDS = 0.2
 BROKEN_AFTER = 3  # first trials that crash or give no metric
 MAX_WARNINGS = 20
+USUAL_MIN_FREE = 200_000_000  # bytes
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,10 @@ class Driver:
             self._launch(proposal)
 
     def _disk_shortage(self) -> str | None:
-        free, least = shutil.disk_usage(self.writer.folder).free, self.sweep.disk.min_free
+        size, _, free = shutil.disk_usage(self.writer.folder)
+        least = self.sweep.disk.min_free
+        if least is None:
+            least = min(USUAL_MIN_FREE, size // 20)
         if free >= least and not self.writer.journal.ran_out_of_space:
             return None
         return (

@@ -68,7 +68,7 @@ class Baseline(Frozen):
 class Disk(Frozen):
     keep_best: int | None = None  # bulky files stay only in this many trial folders of each group
     bulky: int = 1_000_000  # bytes from which a file is bulky
-    min_free: int = 200_000_000  # bytes below which no trial starts
+    min_free: int | None = None  # bytes below which no trial starts; None leaves it to the disk's size
 
 
 class Sweep(Frozen):

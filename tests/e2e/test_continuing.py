@@ -62,7 +62,6 @@ def test_a_full_disk_loses_no_finished_trial(project, cli):
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", results], capture_output=True).returncode:
         pytest.skip("needs the right to mount a small disk")
     try:
-        project.write(disk={"min_free": "1 KB"})
         driver = project.start_and_hold(stderr=subprocess.PIPE)
         subprocess.run(["dd", "if=/dev/zero", f"of={results / 'filler'}", "bs=1k"], capture_output=True)
         project.release()
