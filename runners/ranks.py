@@ -53,6 +53,7 @@ def join_ranks() -> Iterator[Ranks]:
         yield Ranks(device)
         return
     on_this_node = int(os.environ["LOCAL_WORLD_SIZE"])
+    torch.set_num_threads(max(1, torch.get_num_threads() // on_this_node))
     if on_this_node == count and sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # it would listen on the outside address
     distributed.init_process_group("nccl" if gpus >= on_this_node else "gloo")  # NCCL cannot share a GPU

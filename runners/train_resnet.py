@@ -51,6 +51,7 @@ def load_task(settings: Settings) -> Task:
     if folder := os.environ.get("CIFAR100_DIR"):
         train, valid = cifar100.load_cifar100(Path(folder).expanduser())
         return Task("CIFAR-100", train, valid, cifar100.CLASSES, (64, 64, 128, 128, 256, 256, 512, 512), True)
+    torch.set_num_threads(1)  # at this size, threads mostly wait for each other
     train, valid = digits.load_digits(settings.digits_samples, settings.digits_samples // 2)
     return Task("digits", train, valid, digits.CLASSES, (8, 16, 32), False)
 

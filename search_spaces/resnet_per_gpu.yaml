@@ -5,6 +5,8 @@ command: >-
   --log_dir ${sweep.trial_dir}/torchrun ../runners/train_resnet.py
   --yaml_config ${sweep.config} --config ${sweep.variant} --seed ${sweep.seed}
   --checkpoint ${sweep.trial_dir}/checkpoint.pt
+env:
+  RES_OPTIONS: attempts:0  # no DNS for the trainer: torchrun would ask a name server about 127.0.0.1
 variants: configs/resnet.yaml
 base: bs128
 derive: [lr]
