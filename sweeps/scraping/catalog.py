@@ -127,6 +127,9 @@ def match(metric: str, entries: Iterable[Entry]) -> list[str]:
         if found := [entry for entry in entries if fits(entry)]:
             # A line that announces a record comes only in some trials, so it must not make a name ambiguous.
             found = [entry for entry in found if not entry.is_record] or found
+            as_printed = [entry for entry in found if _letters(metric) in map(_letters, entry.labels)]
+            if as_printed and not any(entry.phase for entry in as_printed):
+                found = as_printed  # `loss` beside `val_loss`
             found.sort(key=lambda entry: (entry.place == CONSOLE, entry.place), reverse=True)
             names = {entry.local_name: entry.name for entry in found}  # of the same series twice, the earlier source
             return [entry.name for entry in entries if entry.name in names.values()]

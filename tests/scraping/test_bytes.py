@@ -1,5 +1,7 @@
 """Chunks, encodings and noise."""
 
+from itertools import pairwise
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,7 +28,7 @@ PIECES = [
 
 def in_chunks(data, cuts):
     reader, edges = Reader(), [0, *sorted(cuts), len(data)]
-    observations = [one for start, end in zip(edges, edges[1:], strict=False) for one in reader.feed(data[start:end])]
+    observations = [one for start, end in pairwise(edges) for one in reader.feed(data[start:end])]
     return repr((observations + reader.close(), reader.config, reader.warnings))
 
 

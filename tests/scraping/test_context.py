@@ -56,6 +56,11 @@ def test_names_do_not_depend_on_whether_batches_were_printed():
     assert values(summary) == {"loss": [0.5]}
 
 
+def test_a_label_as_printed_is_not_ambiguous():
+    assert read("Epoch 1 step 50 loss 0.9\nEpoch 1 val_loss 0.5\n")[0].match("loss") == ["loss/batch"]
+    assert len(read("Epoch 1 step 50 loss 0.9\nTest: loss 0.5\n")[0].match("loss")) == 2
+
+
 def test_a_line_that_gains_a_field_or_a_word_is_the_same_series():
     log = "epoch 1 [warmup] loss 0.9\nepoch 2 loss 0.8\nepoch 3 loss 0.7 (best)\n"
     assert values(log) == {"loss": [0.9, 0.8, 0.7]}
@@ -103,6 +108,8 @@ def test_an_unchanged_value_counts_in_each_epoch():
         "---- Configuration ----\nlr 0.03\nbatch_size 48\namp True\n----",
         "arguments\n  lr ....... 0.03\n  batch_size ....... 48\n  amp ....... True",
         "| lr | 0.03 |\n| batch_size | 48 |\n| amp | True |",
+        "Training with lr=0.03, batch_size=48, amp=True",
+        "python fit.py --lr 0.03 --batch_size=48 --amp True",
         "lr = 0.5\nbatch_size = 48\namp = True\nOverriding: lr = 0.03",
     ],
 )

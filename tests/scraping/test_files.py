@@ -60,6 +60,7 @@ def test_a_damaged_event_file_says_so(tmp_path):
         "epoch,loss,val_acc\n1,0.5,\n2,0.25,0.75\n",
         "\ufeffMy run\r\n\r\nepoch;loss;val_acc\r\n1;0,5;\r\n;;\r\n2;0,25;0,75\r\n",
         ',epoch, loss, val_acc,note\n0,1, 0.5,,"a,\nb"\n,epoch, loss, val_acc,note\n1,2, 0.25, 0.75,c',
+        "epoch,loss,val_acc\n(n),(nats),(share)\n1,0.5,\n2,0.25,0.75\n",
         "epoch\tloss\tval_acc\n1\t0.5\tN/A\n2\t0.25\t0.75\n",
         "epoch,metric,value\n1,loss,0.5\n2,loss,0.25\n2,val_acc,0.75\n",
         "epoch,split,loss,acc\n1,,0.5,\n2,,0.25,\n2,val,,0.75\n",

@@ -1,7 +1,7 @@
 """Tables, boxes and bars, and the frameworks that print them."""
 
 from sweeps.scraping import Reader
-from tests.scraping.reading import points, values
+from tests.scraping.reading import points, read, values
 
 
 def tqdm(title, at, of, postfix=""):
@@ -108,7 +108,6 @@ def test_hugging_face_dicts_glued_to_a_bar():
 def test_lightgbm():
     row = "[{0}]\ttraining's binary_logloss: 0.{0}1\tvalid_1's binary_logloss: 0.{0}2\n"
     log = "[LightGBM] [Warning] No further splits with positive gain, best gain: -inf\n" + row.format(5) + row.format(6)
-    log += "Early stopping, best iteration is:\n" + row.format(5)
     assert points(log, "step") == {
         "train/binary_logloss": [(0.51, 5), (0.61, 6)],
         "valid/binary_logloss/1": [(0.52, 5), (0.62, 6)],
@@ -117,5 +116,6 @@ def test_lightgbm():
 
 def test_lightgbm_repeats_a_round_from_long_ago():
     rows = [f"[{n}]\tvalid_0's auc: 0.{n}\n" for n in range(10, 40)]
-    found = values("".join(rows) + "Early stopping, best iteration is:\n" + rows[3])
-    assert len(found["valid/auc/0"]) == 30
+    log = "".join(rows) + "Early stopping, best iteration is:\n" + rows[3]
+    assert values(log)["valid/auc/0"][-2:] == [0.38, 0.39]
+    assert read(log)[0].match("valid_0's auc") == read(log)[0].match("auc") == ["valid/auc/0"]

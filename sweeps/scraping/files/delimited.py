@@ -79,12 +79,12 @@ class Delimited:
             self._read_row(cells)
 
     def _try_header(self, row: str) -> bool:
-        """The header is the last row without a number before the data: titles may stand above it."""
+        """The header is the likeliest row without a number before the data: titles and units may stand there too."""
         delimiter = max(_DELIMITERS, key=row.count)
         cells = _cells(row, delimiter)
         if any(self._number(cell, delimiter) is not None for cell in cells):
             return False
-        if sum(map(bool, cells)) >= sum(map(bool, self._header)):
+        if _likeness(cells) >= _likeness(self._header):
             self._delimiter, self._header = delimiter, cells
             has_values = "value" in map(str.lower, cells)
             self._roles = [_role(name, has_values) for name in cells]
@@ -117,6 +117,11 @@ class Delimited:
     def _warn_once(self, problem: str) -> None:
         if not any(warning.startswith(f"{self._name}, line") for warning in self._findings.warnings):
             self._findings.warn(f"{self._name}, line {self._line_number} {problem}")
+
+
+def _likeness(cells: list[str]) -> tuple[int, int]:
+    """To a header."""
+    return sum(bool(is_metric(cell) or counter_kind(cell)) for cell in cells), sum(map(bool, cells))
 
 
 def _role(name: str, has_values: bool) -> str:

@@ -6,7 +6,7 @@ from sweeps.scraping.text.tables import boxed_pair
 
 _MAX_LINES = 2000
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'""")
-_OPENS = re.compile(r"""\{\s*$|\{\s*u?["'].*[,{\[]\s*$""")
+_FIRST_KEY = re.compile(r"""\{\s*u?["']""")
 _GOES_ON = re.compile(r"""\s*(?:u?["'{}\[\]]|[^\s:]+,?\s*$|-?\d[^:]*$|$)""")
 
 
@@ -16,7 +16,10 @@ def _depth(text: str) -> int:
 
 
 def opens_a_dict(body: str) -> bool:
-    return "{" in body and _depth(body) > 0 and bool(_OPENS.search(body))
+    if "{" not in body:
+        return False
+    last = body.rstrip()[-1]
+    return (last == "{" or (last in ",[" and bool(_FIRST_KEY.search(body)))) and _depth(body) > 0
 
 
 class SpreadDict:

@@ -26,6 +26,7 @@ _QUALIFIED = re.compile(
 )
 _AFTER = re.compile(rf" ([^\W\d][\w@ -]{{0,40}}?)(?= *(?:[,;|)\]]|\.?$)| (?:on|in|at|after|with|and|for) (?!{ANY}))")
 _NUMBERED = re.compile(rf"(?i)(?:(?<=top)|(?<=@))[ -]*({ANY})|{ANY}(?![a-z][ _])")
+_STATISTICS = {"std", "stdev", "deviation", "variance", "mean", "average", "median", "sum", "min", "max", "norm"}
 _WORDS_BEFORE_METRIC = 2
 _MAX_WORDS = 4
 
@@ -89,6 +90,8 @@ def _first_of_label(tokens: list[str]) -> int:
     if metric is None:
         closing = [index + 1 for index, word in enumerate(lowered[:-1]) if word in CLOSING_WORDS]
         return max([0, len(tokens) - _MAX_WORDS - sum(word in STOP_WORDS for word in lowered), *closing])
+    if metric > 1 and lowered[metric - 1] == "of" and lowered[metric - 2] in _STATISTICS:
+        metric -= 2
     first, room = metric, _WORDS_BEFORE_METRIC
     while first and lowered[first - 1] not in STOP_WORDS | CLOSING_WORDS:
         room -= lowered[first - 1] not in {*PHASES, *FILLER_WORDS, *BEST_WORDS}

@@ -10,7 +10,7 @@ from sweeps.scraping.patterns import PatternReader
 from sweeps.scraping.text.blocks import Box, SpreadDict, opens_a_dict
 from sweeps.scraping.text.drawings import Drawings
 from sweeps.scraping.text.preamble import Preamble
-from sweeps.scraping.text.skeleton import NUMBER, matcher, restore
+from sweeps.scraping.text.skeleton import MARK, NUMBER, matcher, restore
 from sweeps.scraping.text.tables import Header, columns_for, with_spaced_commas
 from sweeps.scraping.text.templates import Template, analyse
 from sweeps.scraping.text.tracker import Tracker
@@ -35,6 +35,7 @@ class Log:
         self._patterns = PatternReader(findings, source) if findings.patterns else None
         self._headers: deque[Header] = deque(maxlen=_KEPT_HEADERS)
         self._blocks: dict[int, SpreadDict | Box] = {}  # by stream
+        self._labels: dict[int, str] = {}  # likewise: a label whose number may be the next line
 
     def feed(self, data: bytes, stream: int = 1) -> None:
         if stream not in self._streams:
@@ -67,6 +68,8 @@ class Log:
                 if not (template.is_plain and preamble.is_over) or blocks or held:
                     self._read_line(template, numbers, line, stream)
                 else:
+                    if previous.awaits_value:
+                        self._labels.clear()
                     tracker.record(template, numbers, line)
                     if template is previous and template.successor is template and not patterns:
                         index += self._read_run(template, lines[index : index + _LONGEST_RUN])
@@ -119,7 +122,7 @@ class Log:
             self._findings.health.see(sign, line)
             if sign not in ("success", "complaint"):
                 return
-        if self._joins_block(template, numbers, stream):
+        if self._joins_block(template, numbers, stream) or self._joins_label(template, numbers, stream):
             return
         if self._headers and "," in self._headers[0].line and (spaced := with_spaced_commas(template.body, numbers)):
             self._read_lines([spaced], stream)
@@ -159,6 +162,15 @@ class Log:
         elif opens_a_dict(template.body):
             self._blocks[stream] = SpreadDict(restore(template.body, numbers))
         return stream in self._blocks
+
+    def _joins_label(self, template: Template, numbers: list[str], stream: int) -> bool:
+        label = self._labels.pop(stream, None)
+        if template.awaits_value:
+            self._labels[stream] = restore(template.body, numbers)
+        elif label and MARK.fullmatch(template.body.strip().removesuffix("%")):
+            self._read_lines([f"{label} {restore(template.body, numbers)}"], stream)
+            return True
+        return False
 
     def _end_block(self, stream: int) -> None:
         if block := self._blocks.pop(stream, None):

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from sweeps.scraping.findings import Findings
-from sweeps.scraping.text.settings import ANNOUNCEMENT, Settings
+from sweeps.scraping.text.settings import ANNOUNCEMENT, Settings, literal
 from sweeps.scraping.text.skeleton import is_decimal, restore, slot
 from sweeps.scraping.text.templates import Template
 from sweeps.scraping.text.tracker import Tracker
@@ -102,6 +102,9 @@ class Preamble:
     def _keep(self, template: Template, numbers: list[str], only_settings: bool) -> list[str]:
         """Before training, a later value overrides an earlier one. After, the learning rate moves on its own."""
         found = self._settings.read(restore(template.body, numbers))
+        if not found:  # `seed 3 lr 0.1`
+            spaced = [one for one in template.says.fields if is_setting(one.label) and " " not in one.printed]
+            found = {one.printed: literal(numbers[slot(one.mark)]) for one in spaced if not one.unit}
         for key, value in found.items():
             if len(self._config) < _MAX_SETTINGS and not (only_settings and not is_setting(key)):
                 if not (self.is_over or self._has_metrics) and value != [self._config.get(key)]:

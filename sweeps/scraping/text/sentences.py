@@ -2,6 +2,7 @@
 
 import re
 
+from sweeps.scraping.catalog import MAX_SERIES
 from sweeps.scraping.text.labels import Gap, label_after, read_gap
 from sweeps.scraping.text.skeleton import ANY, DECIMAL, MARK, WHOLE, is_decimal, slot
 from sweeps.scraping.text.statement import Statement
@@ -83,7 +84,7 @@ class _Sentence:
 
     def read(self) -> None:
         text, position = self._text, 0
-        while found := MARK.search(text, position):
+        while len(self._into.fields) < MAX_SERIES and (found := MARK.search(text, position)):
             tail = TAIL.match(text, found.end())
             assert tail
             before = text[max(self._start, found.start() - _REACH) : found.start()]
@@ -193,7 +194,7 @@ class _Sentence:
         text, fields = self._text, self._into.fields
         if total and "[" in gap.joint and not gap.label and fields and is_loss(fields[-1].label):
             return True  # not after an accuracy, whose fraction it would be
-        if any(field.is_metric for field in self._into.fields) or is_metric(gap.label):
+        if any(field.is_metric for field in fields[:50]) or is_metric(gap.label):
             return False
         if total:
             return not gap.is_explicit or not gap.label or "[" in gap.joint or bool(phase_in(gap.label))

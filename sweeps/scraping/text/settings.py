@@ -12,7 +12,7 @@ ANNOUNCEMENT = re.compile(
     r"|settings|flags|namespace|param(?:eter)?s)(?:\b|_)|参数|配置"
 )
 _KEY = re.compile(
-    r"""(?:(?P<quote>["'])(?P<quoted>[\w./ -]{1,80})(?P=quote)|(?<![\w./-])(?P<bare>[^\W\d][\w./-]{0,79}))"""
+    r"""(?:(?P<quote>["'])(?P<quoted>[\w./ -]{1,80})(?P=quote)|(?<![\w./-])(?:--)?(?P<bare>[^\W\d][\w./-]{0,79}))"""
     r"""(?:\s*[:=：](?![/\\=])| \.{3,})\s*|(?P<close>[})])|--(?P<flag>[A-Za-z][\w.-]*) +(?!--)"""
 )
 _OPENING = re.compile(r"(?:[A-Za-z][\w.]*\()?\{|[A-Za-z][\w.]*\((?=\w+=)")
@@ -22,6 +22,7 @@ _VALUE = re.compile(
 )
 _SPACED = re.compile(r"[\s:>*|│-]*([^\W\d][\w./-]*)[ \t|│]+(\S+|\[.*\]|\{.*\})[\s|│]*")
 _WORDS_BEFORE = re.compile(r"(?:^|[,;|(\t]|\s\s)[\s>*-]*((?:[^\W\d]+ ){1,3})$")
+_PREAMBLE = re.compile(r"(?i)^.*\b(?:with|using|and|for|at|set|setting|got) ")
 _LITERALS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -49,7 +50,7 @@ def _pairs(line: str) -> Iterator[tuple[str, Any]]:
             continue
         key = found["quoted"] or found["bare"] or found["flag"]
         if found["bare"] and "_" not in key and (phrase := _WORDS_BEFORE.search(before[-60:])):
-            key = phrase[1] + key
+            key = _PREAMBLE.sub("", phrase[1]) + key
         if opening := _OPENING.match(line, position):
             path.append("" if not path and ANNOUNCEMENT.search(key) else key)
             position = opening.end()

@@ -112,6 +112,8 @@ class Simplifier:
 
     def simplify(self, text: str) -> str:
         text = _MARKUP.sub(" ", _ADDRESS.sub(OPAQUE, text))
+        if re.fullmatch(r"\('.*\)\s*", text):  # a tuple of what print was given, as Python 2 writes it
+            text = re.sub(r"', |, '|^\('", " ", text)
         text = _THRESHOLDS.sub(r"\1-0.95", text) if "@" in text else text
         text = _TOKEN.sub(lambda token: OPAQUE if _FILE.search(token[0]) else token[0], text)
         text = _NOT_FINITE.sub(self._not_finite, text)

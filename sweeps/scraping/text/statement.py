@@ -1,6 +1,8 @@
 """What one line states, whatever its spelling: fields, counters, a phase and a few identifying words."""
 
 import re
+from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from sweeps.scraping.catalog import split_label
@@ -74,6 +76,7 @@ class Statement:
     head: list[str] = field(default_factory=list)
     has_decimal_comma: bool = False
     keyed: bool = False  # a dict, a box or a table row
+    _labels: Counter[Hashable] = field(default_factory=Counter)
 
     def count(self, kind: str, mark: str, total: str | None = None) -> None:
         if kind == "epoch":
@@ -110,11 +113,12 @@ class Statement:
         elif label and not (self.keyed or new.is_record or is_incidental(label)):
             self.phase = own_phase
         new.copy = self._copies(new)
+        self._labels[new.key[:3]] += 1
         self.fields.append(new)
         return new
 
     def _copies(self, new: Field) -> int:
-        return sum(old.key[:3] == new.key[:3] for old in self.fields[-200:])
+        return self._labels[new.key[:3]]
 
     def _implied_label(self, phase: str, hint: str) -> str:
         """The second number of `loss: train 0.3, val 0.4` is a loss too."""

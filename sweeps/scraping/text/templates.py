@@ -9,18 +9,19 @@ from sweeps.scraping.lines import NESTED, REDRAWN
 from sweeps.scraping.text import skeleton, tables
 from sweeps.scraping.text.bars import TQDM, Bar, find_bar
 from sweeps.scraping.text.headings import Heading, as_heading
+from sweeps.scraping.text.labels import read_gap
 from sweeps.scraping.text.mappings import MAPPING_START, read_mapping
 from sweeps.scraping.text.prefixes import find_prefix
 from sweeps.scraping.text.sentences import read_sentence
 from sweeps.scraping.text.settings import ANNOUNCEMENT
 from sweeps.scraping.text.skeleton import ANY, MARK, MARKS, OPAQUE, STAMP
 from sweeps.scraping.text.statement import Statement
-from sweeps.scraping.vocabulary import STOP_WORDS, is_rate, is_setting, words
+from sweeps.scraping.vocabulary import STOP_WORDS, is_metric, is_rate, is_setting, words
 
 _NOISE = re.compile(
-    rf"\w(?:Warning|Error|Exception): |\[Warning\] |^\s*File \"|^\s*\([\w{MARKS}-]+\): "
-    r"|\((?:in_features|kernel_size)=|^wandb: +\S+ [▁-█]+$"
-    r"|^\s*(?:print|logger\.\w+|logging\.\w+)\(|^\s*(?:def|return|assert|raise|import) "
+    r"\w(?:Warning|Error|Exception): |\[Warning\] |^\s*File \"|^wandb: +\S+ [▁-█]+$"
+    rf"|^\s*\([\w{MARKS}-]+\): |\((?:in_features|kernel_size)="  # a model's layers
+    r"|^\s*(?:print|logger\.\w+|logging\.\w+)\(|^\s*(?:def|assert|raise|import) "  # source code
 )
 _WARNING = re.compile(rf"{OPAQUE}:{ANY}: \w*Warning: .*")  # Python's, which may land at the end of any line
 _NEW_RUN = re.compile(
@@ -28,7 +29,7 @@ _NEW_RUN = re.compile(
 )
 _CALL = re.compile(r"\b([A-Z]\w*|\w*(?:config|args))\(\s*(?:\w+=|$)")
 _RECORD = re.compile(r"best|highest|lowest|improved|improvement|.*最[佳好优].*")
-_NAMES_A_SETTING = re.compile(r"[^\W\d][\w.]*(?=['\"]? *[:=])")
+_NAMES_A_SETTING = re.compile(r"(?<![\w.])[^\W\d][\w.]{0,99}(?=['\"]? *[:=])")
 
 
 @dataclass(eq=False)
@@ -43,6 +44,7 @@ class Template:
     header: tuple[tables.Cells, ...] = ()
     row: tables.Cells = ()
     is_boxed: bool = False
+    awaits_value: bool = False  # `Accuracy:`, with its number on the next line
     is_blank: bool = False  # or a ruled line
     is_settings: bool = False  # whatever numbers it holds, they are not measurements
     names_a_setting: bool = False
@@ -114,6 +116,7 @@ def _read(template: Template, text: str) -> None:
     template.is_record = any(map(_RECORD.fullmatch, says.head)) or (
         bool(says.fields) and says.fields[0].is_record and says.fields[0].is_metric
     )
+    template.awaits_value = not says.fields and text.rstrip().endswith(":") and is_metric(read_gap(text[-100:]).label)
     template.is_settings = not bar and _is_settings(says, text)
     template.names_a_setting = template.is_settings or any(
         map(is_setting, [*_NAMES_A_SETTING.findall(text), *(one.label for one in says.fields)])
@@ -153,7 +156,7 @@ def _is_settings(says: Statement, text: str) -> bool:
     settings = sum(is_setting(key) and not is_rate(key) for key in keys)
     if settings >= max(5, 3 * measured) and len(keys) - len(says.fields) >= 8:
         return True  # many settings, many of them words, and a threshold or two that sound like metrics
-    if measured or says.total is not None:
+    if measured or says.total is not None or (not says.keyed and says.fields and says.fields[-1].is_metric):
         return False
     leads_with_counter = says.is_counted and not says.keyed and re.match(r"(?i)\W*(?:epoch|step|iter)", text)
     return settings >= 2 and settings * 3 >= len(says.fields) and not leads_with_counter
