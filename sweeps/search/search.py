@@ -30,7 +30,6 @@ class Search:
         self._sweep = sweep
         self._groups = [Group(sweep, index, compared) for index, compared in enumerate(sweep.groups())]
         self._by_key = {group.key: group for group in self._groups}
-        self._sampler = choose_sampler(sweep, self._groups, sampler_factory)
         self._pruner = choose_pruner(sweep, pruner_factory)
         self._repeats = shares.repeats_that_fit(sweep.repeats, sweep.budget.trials, len(self._groups))
         self._seed = _search_seed(sweep, history)
@@ -45,6 +44,7 @@ class Search:
         for record in history:
             self.started(record)
             self.finished(record)
+        self._sampler = choose_sampler(sweep, self._groups, sampler_factory)
 
     def propose(self, affordable: int | None = None) -> Proposal | None:
         """The next trial. `affordable` is how many more a time budget allows; it decides when repeats must begin."""

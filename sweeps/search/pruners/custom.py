@@ -13,6 +13,8 @@ from sweeps.search.pruners.progress import Standing, Track, every_rung
 from sweeps.search.studies import memory_study
 from sweeps.spec.sweep import Sweep
 
+EVERY_STEP_UNTIL = 1024
+
 
 class CustomPruner(Pruner):
     """Optuna compares only at exactly equal steps and ignores a repeated one, so its steps are rungs."""
@@ -24,7 +26,9 @@ class CustomPruner(Pruner):
         self._trials: dict[int, optuna.Trial] = {}
 
     def rung_after(self, track: Track, distance: float) -> float:
-        return every_rung(max(distance, 0.9)) if track.unit == "samples" else max(math.floor(distance) + 1, 0)
+        if track.unit == "samples" or distance >= EVERY_STEP_UNTIL:
+            return every_rung(max(distance, 0.9))
+        return max(math.floor(distance) + 1, 0)
 
     def on_rung(self, track: Track, standing: Standing) -> None:
         if track.number not in self._trials:

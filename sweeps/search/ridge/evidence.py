@@ -9,10 +9,13 @@ import numpy as np
 from sweeps.records import TrialRecord
 from sweeps.search.chart import Chart, Spots
 from sweeps.search.groups import Group
+from sweeps.search.ridge.rates import USUAL_SLOPE
 
 MOST_TRIALS = 72  # the model's cost grows with the cube of this
 FEWEST_FOR_SCALE = 12
 BLOWN = 15  # this many typical gaps behind, a run has diverged even though its numbers stayed finite
+HUGE = 1e100  # keeps the arithmetic finite
+FURTHEST = 1e4  # typical gaps
 SOFTENING = 3  # gaps beyond this many typical ones count by their logarithm
 
 
@@ -28,26 +31,43 @@ def gather(chart: Chart, groups: Sequence[Group]) -> Evidence:
         row, loss = chart.row(record.params, group.index), _loss(group, record)
         if row is not None and loss is not None:
             rows.append(row)
-            losses.append(loss)
+            losses.append(loss if loss == math.inf else min(max(loss, -HUGE), HUGE))
     spots, gaps = chart.spots(rows), np.array(losses)
     finite = np.isfinite(gaps)
     if finite.any():
         gaps = gaps - gaps[finite].min()
-        # Later trials crowd round the optimum, and would make every ordinary gap look huge.
-        behind = gaps[finite & (gaps > 0)][: max(FEWEST_FOR_SCALE, 2 * len(groups))]
-        gaps /= np.quantile(behind, 0.5, method="lower") if len(behind) else 1
+        gaps /= _typical(gaps[finite & (gaps > 1 / HUGE)], max(FEWEST_FOR_SCALE, 2 * len(groups)))
+        gaps[gaps < 1e-9] = 0
         finite &= ~_blown(spots, gaps)
-    return Evidence(spots.take(finite), SOFTENING * np.log1p(gaps[finite] / SOFTENING), spots.take(~finite))
+    softened = SOFTENING * np.log1p(np.minimum(gaps[finite], FURTHEST) / SOFTENING)
+    return Evidence(spots.take(finite), softened, spots.take(~finite))
+
+
+def _typical(gaps: np.ndarray, earliest: int) -> float:
+    """The usual gap of a run that trained, even if most did not. Later trials crowd round the optimum, so few count."""
+    if not len(gaps):
+        return 1
+    worst = gaps.max()
+    at_chance = gaps > 0.98 * worst
+    if at_chance.sum() >= 3:
+        if at_chance.all():
+            return worst / BLOWN / 2
+        return min(_typical(gaps[~at_chance], earliest), worst / BLOWN / 1.1)
+    ordered = np.sort(gaps[:earliest])
+    leaps = np.flatnonzero(ordered[2:] > BLOWN * ordered[1:-1])
+    return float(np.quantile(ordered[: leaps[0] + 2] if len(leaps) else ordered, 0.5, method="lower"))
 
 
 def _blown(spots: Spots, gaps: np.ndarray) -> np.ndarray:
     """Runs far behind at a higher learning rate than the good ones. A group that is poor throughout is not that."""
+    rate = spots.lr - USUAL_SLOPE * spots.batch
+    high = rate > np.median(rate[gaps <= 1])
     blown = np.zeros(len(gaps), dtype=bool)
     for index in np.flatnonzero(gaps > BLOWN):
         own = np.flatnonzero((spots.group == spots.group[index]) & (np.abs(spots.batch - spots.batch[index]) < 0.5))
         best = own[np.argmin(gaps[own])]
-        if len(own) < 3 and gaps[best] > BLOWN:
-            blown[index] = spots.lr[index] > np.median(spots.lr[gaps <= 1])
+        if gaps[best] > BLOWN and high[own].all():
+            blown[index] = True
         else:
             blown[index] = gaps[index] - gaps[best] > BLOWN and spots.lr[index] > spots.lr[best]
     return blown

@@ -7,20 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from sweeps.search.chart import Chart, Spots
-from sweeps.search.groups import Group, Params, identity
+from sweeps.search.groups import Group, Params
 from sweeps.search.hazard import Hazard
+from sweeps.search.ridge.candidates import Candidates
 from sweeps.search.ridge.evidence import gather
 from sweeps.search.ridge.posterior import HYPOTHESES, Posterior
 from sweeps.search.ridge.rates import Rates
+from sweeps.search.ridge.scouting import unexplored_lr
 from sweeps.search.samplers.base import Sampler, seeded
 from sweeps.search.samplers.sequences import RandomSampler
 from sweeps.search.samplers.tpe import TpeSampler
-from sweeps.search.window import BELOW_ONE
 from sweeps.spec.sweep import Sweep
 
 MODELLED_TRIALS = 40  # of a group; by then it has enough of its own for TPE, which is cheaper
+SMALL_SWEEP = 48  # trials; past this, one trial matters less and the model is consulted more sparingly
 GROUPS_WEIGHED = 12
-CANDIDATES = 32  # and as many again for each further free parameter, up to four
+RUNNING_WEIGHED = 32
 SPACING, RUNNING_SPACING = 0.12, 0.35  # in log learning rate
 
 
@@ -39,13 +41,18 @@ class RidgeSampler(Sampler):
         self._tpe = TpeSampler(groups, repeats_nothing=True)
         self._rates = Rates(sweep, self._chart)
         self._hazard = Hazard(self._chart, groups)
-        self._sweep = sweep
-        self._posterior: Posterior | None = None
+        begun = sum(group.share for group in groups)
+        self._generator = np.random.default_rng(seeded(sweep, "ridge", begun).getrandbits(64))
+        self._candidates = Candidates(self._chart, self._rates, groups, self._generator)
+        self._guess = self._rates.guess()
+        self._posterior = Posterior(self._guess, self._chart.width, self._generator)
         self._ended = 0
         self._offers: dict[Group, Offer] = {}
 
     def neediest(self, groups: Sequence[Group]) -> Group:
         """Matters when a budget ends part-way through a round, or a sweep is stopped."""
+        if sum(group.share for group in self._groups) > SMALL_SWEEP:
+            return groups[0]
         for group in groups:
             if not group.share or len(group.ended) >= MODELLED_TRIALS:
                 return group
@@ -57,26 +64,36 @@ class RidgeSampler(Sampler):
         if len(group.ended) >= MODELLED_TRIALS:
             return self._tpe.suggest(group)
         params = (offer or self._offer(group)).params
-        return self._random.suggest(group) if params is None else params
+        return self._random.suggest(group) if params is None else self._scout(group, params) or params
+
+    def _scout(self, group: Group, params: Params) -> Params | None:
+        if not self._ended:
+            return None
+        chart = self._chart
+        apart = [key for key in group.sweep.compare if key != chart.batch_key]
+        kin = [each for each in self._groups if all(each.compared.get(k) == group.compared.get(k) for k in apart)]
+        if sum(each.share for each in kin) > SMALL_SWEEP:
+            return None
+        trials = [(record, each) for each in kin for record in (*each.ended, *each.running.values())]
+        tried = chart.spots([row for record, each in trials if (row := chart.row(record.params, each.index))])
+        batch = chart.place(group, [params]).batch[0]
+        lr = unexplored_lr(tried, self._posterior.evidence, batch, self._guess.slope, self._rates.window(batch))
+        return None if lr is None else next(iter(self._candidates.with_rates(group, [params], [lr])), None)
 
     def _current(self) -> Posterior:
-        if self._posterior is None:
-            begun = sum(group.share for group in self._groups)
-            self._generator = np.random.default_rng(seeded(self._sweep, "ridge", begun).getrandbits(64))
-            self._posterior = Posterior(self._rates.guess(), self._chart.width, self._generator)
         ended = sum(len(group.ended) for group in self._groups)
-        if ended > self._ended:
+        if ended > self._ended + (self._ended // 10 if ended > SMALL_SWEEP else 0):
             self._posterior.update(gather(self._chart, self._groups), news=ended - self._ended)
             self._ended = ended
         return self._posterior
 
     def _offer(self, group: Group) -> Offer:
         posterior = self._current()
-        settings = self._candidates(group, posterior)
+        settings = self._candidates.around(group, posterior.ridges)
         if not settings:
             return Offer(None, math.inf)
         spots = self._chart.place(group, settings)
-        running = self._chart.place(group, [record.params for record in group.running.values()][-CANDIDATES:])
+        running = self._chart.place(group, [record.params for record in group.running.values()][-RUNNING_WEIGHED:])
         ended = self._chart.place(group, [record.params for record in group.ended])
         risk = self._hazard.risk(spots)
         gain = self._gain(group, posterior, spots, running) * (1 - risk) ** 2
@@ -109,40 +126,6 @@ class RidgeSampler(Sampler):
             best_lr = np.median(posterior.ridges.best_lr(spots), axis=0)
             low, high = np.minimum(low, best_lr - 0.5), np.maximum(high, best_lr + 0.5)
         return (spots.lr >= low) & (spots.lr <= high)
-
-    def _candidates(self, group: Group, posterior: Posterior) -> list[Params]:
-        """Untried settings: learning rates about where some hypothesis puts the best, beside varied other values."""
-        chart, generator = self._chart, self._generator
-        others = [key for key in group.free if key != chart.lr_key]
-        count = CANDIDATES * (1 + min(len(others), 4))
-        winners = [each.winner.params for each in (group, *self._groups) if each.winner]
-        drafts = [{**self._vary(group, others, winners), **group.compared} for _ in range(count if others else 1)]
-        spots = chart.place(group, [{**draft, chart.lr_key: 1} for draft in drafts])
-        if not spots.size:
-            return []
-        best_lr = posterior.ridges.best_lr(spots)[
-            generator.integers(HYPOTHESES, size=count), np.arange(count) % spots.size
-        ]
-        rates = best_lr + generator.standard_normal(count) * generator.choice([0.1, 0.4, 1.2], count)
-        drawn = [
-            {**drafts[i % len(drafts)], chart.lr_key: self._rates.nearest(lr)} for i, lr in enumerate(rates.tolist())
-        ]
-        settled = (group.settle(draft) for draft in {identity(draft): draft for draft in drawn}.values())
-        return [params for params in settled if params and group.is_new(params) and chart.row(params, 0)]
-
-    def _vary(self, group: Group, keys: Sequence[str], winners: Sequence[Params]) -> Params:
-        """Random values, or a winner's with some of them moved. The group's own winner comes first."""
-        generator = self._generator
-        like: Params = {}
-        if winners and generator.random() < 0.7:
-            like = winners[0 if generator.random() < 0.6 else generator.integers(len(winners))]
-        varied = {}
-        for key in keys:
-            parameter, unit = group.free[key], generator.random()
-            if key in like and parameter.contains(like[key]) and generator.random() > 0.5 / len(keys):
-                unit = parameter.to_unit(like[key]) + generator.normal() * 0.2 * generator.random()
-            varied[key] = parameter.from_unit(min(max(unit, 0), BELOW_ONE))
-        return varied
 
 
 def _room(spots: Spots, taken: Spots, spacing: float) -> np.ndarray:

@@ -9,6 +9,7 @@ from sweeps.records import TrialRecord
 from sweeps.search.groups import Group, Params
 from sweeps.search.samplers.base import Sampler, seeded
 from sweeps.search.samplers.sequences import RandomSampler
+from sweeps.search.window import BELOW_ONE
 
 if TYPE_CHECKING:
     from sweeps.search.hazard import Hazard
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 STARTUP_TRIALS = 10  # Optuna's default
 ATTEMPTS = 3
+REACHES = [0.01 * 1.3**step for step in range(18)]  # as shares of a parameter's range
 KEPT_BEST, KEPT_OTHERS = 20, 80
 LARGEST_VIEW = 200
 
@@ -39,9 +41,22 @@ class TpeSampler(Sampler):
                 view.reject(trial, forbidden=True)
             elif self.repeats_nothing and not group.is_new(params):
                 view.reject(trial, forbidden=False)
+                return self._beside(group, params) or self._at_random(group)
             else:
                 return view.accept(trial, params)
         return self._at_random(group)
+
+    def _beside(self, group: Group, tried: Params) -> Params | None:
+        """An untried setting near one that has been tried."""
+        generator = seeded(group.sweep, "beside", group.compared, group.drawn)
+        keys = [key for key in group.free if key in tried]
+        for reach in REACHES if keys else ():
+            key = generator.choice(keys)
+            unit = group.free[key].to_unit(tried[key]) + generator.gauss(0, reach)
+            params = group.settle({**tried, key: group.free[key].from_unit(min(max(unit, 0), BELOW_ONE))})
+            if params and group.is_new(params) and not self._is_doomed(group, params):
+                return params
+        return None
 
     def _at_random(self, group: Group) -> Params | None:
         return self._random.draw(group, avoid=lambda params: self._is_doomed(group, params))
@@ -65,7 +80,7 @@ class TpeSampler(Sampler):
             # With the same seed, a continued sweep would draw the same numbers again.
             seed = seeded(group.sweep, "tpe", group.compared, group.drawn).getrandbits(32)
             sampler = TPESampler(n_startup_trials=STARTUP_TRIALS, seed=seed)
-            self._views[group] = View(group, sampler, _digest(group), ordered=True)
+            self._views[group] = View(group, sampler, _digest(group), smooth=True)
         self._views[group].catch_up()
         return self._views[group]
 

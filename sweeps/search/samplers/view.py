@@ -18,27 +18,33 @@ from sweeps.spec.space import Choice, Range, Searched, is_number
 FEWEST_ORDERED_CHOICES = 5
 
 
-class Axis:
-    """One parameter as Optuna sees it: as itself where Optuna can express it, else as an index or a quantile."""
+def _has_order(choice: Choice) -> bool:
+    return len(choice.choices) >= FEWEST_ORDERED_CHOICES and all(map(is_number, choice.choices))
 
-    def __init__(self, parameter: Searched, ordered: bool) -> None:
+
+class Axis:
+    """One parameter as Optuna sees it: as itself where Optuna can express it, else as an index or a quantile.
+
+    With `smooth`, integers and long lists of numbers are quantiles too: TPE is ten times slower on a discrete range.
+    """
+
+    def __init__(self, parameter: Searched, smooth: bool) -> None:
         self._parameter = parameter
         self._listed: list[Any] | None = None
         self._as_quantile = False
-        self.distribution = self._describe(ordered)
+        self.distribution = self._describe(smooth)
 
-    def _describe(self, ordered: bool) -> BaseDistribution:
+    def _describe(self, smooth: bool) -> BaseDistribution:
         parameter = self._parameter
-        if isinstance(parameter, Choice):
+        if smooth and isinstance(parameter, Choice) and _has_order(parameter):
+            parameter = self._parameter = Choice(choices=tuple(sorted(parameter.choices)))
+        elif isinstance(parameter, Choice):
             choices = list(parameter.choices)
-            if ordered and len(choices) >= FEWEST_ORDERED_CHOICES and all(map(is_number, choices)):
-                self._listed = sorted(choices)
-                return IntDistribution(0, len(choices) - 1)
             if all(isinstance(c, str | int | float | None) for c in choices) and len(set(choices)) == len(choices):
                 return CategoricalDistribution(choices)
             self._listed = choices
             return CategoricalDistribution(range(len(choices)))
-        if isinstance(parameter, Range) and parameter.step is None:
+        elif isinstance(parameter, Range) and parameter.step is None and not (smooth and parameter.integer):
             if parameter.integer:
                 return IntDistribution(int(parameter.low), int(parameter.high), log=parameter.log)
             return FloatDistribution(parameter.low, parameter.high, log=parameter.log)
@@ -53,8 +59,6 @@ class Axis:
     def from_value(self, value: Any) -> Any:
         if self._listed is not None:
             return [identity(choice) for choice in self._listed].index(identity(value))
-        if isinstance(self._parameter, Choice):
-            return self._parameter.from_unit(self._parameter.to_unit(value))
         if self._as_quantile:
             return min(max(self._parameter.to_unit(value), 0), 1)
         return value
@@ -66,10 +70,10 @@ class View:
     A failed trial scores worst, since samplers learn nothing from FAIL.
     """
 
-    def __init__(self, group: Group, sampler: Any, records: Iterable[TrialRecord], ordered: bool = False) -> None:
+    def __init__(self, group: Group, sampler: Any, records: Iterable[TrialRecord], smooth: bool = False) -> None:
         self._group = group
         self._sliding = sliding_key(group)
-        self._axes = {key: Axis(parameter, ordered) for key, parameter in group.free.items()}
+        self._axes = {key: Axis(parameter, smooth) for key, parameter in group.free.items()}
         self._distributions = {key: axis.distribution for key, axis in self._axes.items()}
         if self._sliding:
             self._distributions[self._sliding] = FloatDistribution(0, 1)
