@@ -23,6 +23,7 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_PASTED = re.compile(r"^```|^[^#\n]*?\xa0", re.MULTILINE)  # what a chat or a web page leaves behind
 _JSON_STRING = r'("(?:[^"\\\n]|\\.)*"?)'
 _JSON_COMMENT = re.compile(_JSON_STRING + r"|//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)")
 _JSON_LAST_COMMA = re.compile(_JSON_STRING + r"|,(?=\s*[\]}])")
@@ -37,7 +38,7 @@ class Document:
 
     @cached_property
     def data(self) -> Any:
-        """Plain Python; None for an empty YAML file."""
+        """Plain Python; None for an empty file."""
         return self.tree.plain()
 
     def line_of(self, *keys: Key) -> int | None:
@@ -74,14 +75,25 @@ def read_document(path: str | Path, strict: bool = False) -> Document:
     path = Path(path)
     text = read_text(path)
     kind = FORMATS.get(path.suffix.lower(), "yaml")
+    try:
+        return Document(path, kind, text, _parse(text, kind, path, strict))
+    except SpecError as error:
+        if ": not valid " in str(error) and (paste := _PASTED.search(text)):
+            line = text.count("\n", 0, paste.end()) + 1
+            what = "a Markdown fence: remove it" if "`" in paste[0] else "a no-break space: make it a plain one"
+            raise SpecError(f"{error} Line {line} holds {what}.") from None
+        raise
+
+
+def _parse(text: str, kind: Format, path: Path, strict: bool) -> Node:
     if kind == "yaml":
-        return Document(path, kind, text, parse_yaml(text, str(path), strict))
+        return parse_yaml(text, str(path), strict)
     try:
         data = _parse_json(text, path, strict) if kind == "json" else _parse_toml(text, path)
     except RecursionError:
         raise SpecError(f"{path}: {limits.TOO_DEEP}") from None
     _check_limits(data, path)
-    return Document(path, kind, text, from_plain(data))
+    return from_plain(data)
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -120,6 +132,8 @@ def _parse_json(text: str, path: Path, strict: bool) -> Any:
             found[key] = value
         return found
 
+    if not text.strip():
+        return None
     for extra in (_JSON_COMMENT, _JSON_LAST_COMMA):
         text = extra.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
     try:

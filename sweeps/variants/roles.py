@@ -54,7 +54,7 @@ _NAMINGS: dict[Role, _Naming] = {
     ),
     "batch_size": _Naming(
         cores=vocabulary("batch bs bsz mbs gbs"),
-        plain=vocabulary("size sz per gpu device videos ims imgs images img samples local global total replica card"),
+        plain=vocabulary("size sz 0 per gpu device videos ims imgs images img samples local global total replica card"),
         doubtful=vocabulary("micro mini effective max tokens sentences bins frames worker rank node first num"),
         decoys=vocabulary("base ref reference min log print accumulate accum auto virtual ghost n limit cache"),
         home=TRAINING | vocabulary("data loader dataloader datamodule"),

@@ -16,6 +16,8 @@ _COMPOUNDS = {
     "minibatch": "mini batch",
     "microbatch": "micro batch",
     "mixed precision": "amp",
+    "bfloat 16": "bf16",
+    "float 16": "fp16",
 }
 _COMPOUND = re.compile(rf"\b({'|'.join(_COMPOUNDS)})\b")
 

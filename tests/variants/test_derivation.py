@@ -197,3 +197,8 @@ def test_the_command_explains_itself(write, cli):
 def test_only_real_batch_sizes_are_searched(load):
     variants = load(folder_of(*({"lr": [0.1], "batch_size": size} for size in (8, "16", None, "auto", -1))), "configs")
     assert derive(variants).to_json()["space"]["batch_size"] == [8, 16]
+
+
+def test_a_switch_that_is_merely_absent_elsewhere_is_not_tied(load):
+    configs = [{"amp": False}, {"amp": True, "fused": True, "augment": {"flip": True}}]
+    assert list(derive(load(folder_of(*configs), "configs")).space) == ["amp", "fused"]

@@ -97,6 +97,8 @@ def test_lines(tmp_path, name):
         ("a.yaml", "Raw\n1\n2\nbase: &B\nlr: 1\nbig:\n<<: *B\nlr: 2", "line 7: the file has lost its indentation"),
         ("a.yaml", "base: &B\nlr: 1\nbig:\n<<: *B\nlr: 2", "line 4: the file has lost its indentation"),
         ("a.json", '{"a": 1\n"b": 2}', "line 2: not valid JSON"),
+        ("a.json", "```json\n{}\n```", "Line 1 holds a Markdown fence"),
+        ("a.yaml", "a: 1\nb:\xa02\nc: 3", "Line 2 holds a no-break space"),
         ("a.toml", "a = 1\nb 2", "line 2: not valid TOML"),
         ("a.toml", "a = 1\na = 2", "not valid TOML"),
         ("a.yaml", BOMB, "aliases expanded"),

@@ -9,7 +9,7 @@ NAMES = {
     "train_micro_batch_size_per_gpu DataLoader.Train.sampler.batch_size dataset.max_tokens",
     "warmup": "warmup lr_warmup_epochs scheduler.num_warmup_steps warm_up_steps warmup_ratio warmup.steps t_warmup "
     "lr_warmup_scheduler.warmup_duration burn_in",
-    "amp": "amp use_amp fp16 SOLVER.AMP.ENABLED mixed_precision train.fp16_run bf16.enabled",
+    "amp": "amp use_amp fp16 SOLVER.AMP.ENABLED mixed_precision train.fp16_run bf16.enabled use_bfloat16",
 }
 DECOYS = (
     "min_lr lr_decay lr_gamma warmup_lr WARMUP_START_LR final_lr lr_scheduler.step_size lr_scheduler.gamma lr_backbone "

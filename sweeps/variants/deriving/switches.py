@@ -26,13 +26,17 @@ def ties(settings: Settings, searched: Sequence[str], candidates: Sequence[str])
             continue
         if tuple(states) in leaders:
             tie = leaders[tuple(states)]
-            # Two keys that are never in one variant are likelier two spellings than two opposites.
-            if not tie.inverse or all(key in values for values in settings.values()):
+            if all(key in values for values in settings.values()) or _are_added_together(key, tie):
                 found[key] = tie
         elif key in searched:
             leaders[tuple(states)] = Tie(key, inverse=False)
             leaders[tuple(not state for state in states)] = Tie(key, inverse=True)
     return found
+
+
+def _are_added_together(key: str, tie: Tie) -> bool:
+    """A key that some variants leave out is taken to be off there only if it stands beside its leader."""
+    return not tie.inverse and key.rpartition(".")[0] == tie.leader.rpartition(".")[0]
 
 
 def _fits_expression(key: str) -> bool:
