@@ -25,7 +25,8 @@ _NOISE = re.compile(
 )
 _WARNING = re.compile(rf"{OPAQUE}:{ANY}: \w*Warning: .*")  # Python's, which may land at the end of any line
 _NEW_RUN = re.compile(
-    r"(?i)fold|\brun\b|seed|trial|start|begin|resum|repe[at]|experiment|stage|task|tun[ei]|train on|param|device|gpu|data"
+    r"(?i)fold|\brun\b|seed|trial|start|begin|resum|repe[at]"
+    r"|experiment|stage|task|tun[ei]|train on|param|device|gpu|data"
 )
 _CALL = re.compile(r"\b([A-Z]\w*|\w*(?:config|args))\(\s*(?:\w+=|$)")
 _RECORD = re.compile(r"best|highest|lowest|improved|improvement|.*最[佳好优].*")
