@@ -14,6 +14,7 @@ import ray
 from sweeps.events import Finished, Order, Started
 from sweeps.execution import environment, folders, locks, outcomes, shipping
 from sweeps.execution.channel import Channel, tune_tcp
+from sweeps.execution.logs import Logs
 from sweeps.execution.messages import Assignment, Go, Hello, NeedsWorkdir
 from sweeps.execution.processes import TRIAL_MARK
 from sweeps.execution.supervision import Supervisor
@@ -21,7 +22,7 @@ from sweeps.execution.supervisor import Command
 from sweeps.execution.watching import Watch
 
 
-def run_attempt(assignment: Assignment) -> Finished | NeedsWorkdir | None:
+def attempt(assignment: Assignment) -> Finished | NeedsWorkdir | None:
     """None if the gateway called the trial off before its command started."""
     order, node_id = assignment.launch.order, ray.get_runtime_context().get_node_id()
     moved = shipping.local_places(assignment, _session_folder())
@@ -34,7 +35,7 @@ def run_attempt(assignment: Assignment) -> Finished | NeedsWorkdir | None:
         gateway = stack.enter_context(_call(assignment))
         devices = tuple(map(str, ray.get_gpu_ids())) if order.needs.gpus else ()
         gateway.send(Hello(node_id, socket.gethostname(), address, devices, port, shipping.shares_folder(order, moved)))
-        if not (go := _await_go(gateway)):
+        if not (go := gateway.receive_one()):
             return None
         same_machine = address == assignment.gateway[0]
         late = {
@@ -43,7 +44,7 @@ def run_attempt(assignment: Assignment) -> Finished | NeedsWorkdir | None:
             "master_addr": go.master_addr,
             "python": assignment.shell.python if same_machine else sys.executable,
         }
-        local = folders.filled(order, late, moved)
+        local = folders.filled(folders.apart_from_other_nodes(order, assignment.rank), late, moved)
         try:
             finished = _run(assignment, local, go, gateway, devices, same_machine)
         except OSError as error:
@@ -72,7 +73,7 @@ def _run(
     command = Command(order.command, order.workdir, env, shell.niceness, shell.open_files, order.timeout, stall_timeout)
     with (
         locks.occupying(os.path.dirname(order.folder)) as occupancy,
-        contextlib.closing(folders.Logs(order, rank, gateway.send if away else None)) as logs,
+        contextlib.closing(Logs(order, rank, gateway.send if away else None)) as logs,
         _supervisor() as supervisor,
     ):
         watch = Watch(order, rank, devices, logs, gateway)
@@ -93,13 +94,6 @@ def _call(assignment: Assignment) -> Iterator[Channel]:
         tune_tcp(connection)
         connection.sendall(assignment.ticket)
         yield Channel(connection)
-
-
-def _await_go(gateway: Channel) -> Go | None:
-    while not gateway.ended:
-        if messages := gateway.receive(1):
-            return messages[0] if len(messages) == 1 else None  # what follows a Go this soon is a Stop
-    return None
 
 
 _idle: list[Supervisor] = []

@@ -18,6 +18,7 @@ class Channel:
         self.ended = False
         self._received = bytearray()
         self._unsent = bytearray()
+        self._taken_early: list[Any] = []
 
     def fileno(self) -> int:
         return self.socket.fileno()
@@ -53,6 +54,9 @@ class Channel:
 
     def receive(self, timeout: float | None = 0) -> list[Any]:
         """The messages that have arrived, after waiting at most `timeout` seconds for any bytes."""
+        if self._taken_early:
+            messages, self._taken_early = self._taken_early, []
+            return messages
         if self.ended or (timeout != 0 and not wait_for([self], timeout)):
             return []
         try:
@@ -64,6 +68,14 @@ class Channel:
         self.ended = not data
         self._received += data
         return self._whole_messages()
+
+    def receive_one(self) -> Any:
+        """Wait for the next message. None if the peer has gone."""
+        while not self.ended:
+            if messages := self.receive(1):
+                first, *self._taken_early = messages
+                return first
+        return None
 
     def _whole_messages(self) -> list[Any]:
         messages = []

@@ -30,10 +30,9 @@ def main() -> None:
 
 
 def _serve(executor: Channel, scratch: str) -> None:
-    while not (messages := executor.receive(None)):
-        if executor.ended:
-            return
-    settings: Settings = messages[0]
+    settings: Settings | None = executor.receive_one()
+    if not settings:
+        return
     try:
         node = None if settings.address else _start_embedded(settings, scratch)
         if settings.address:

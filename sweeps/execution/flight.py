@@ -55,7 +55,6 @@ class Flight:
         self._group: Any = None
         self._marker: str | None = None
         self._gone = False  # the commands have been told to start
-        self._stopped_for: StopReason | None = None
         self._false_starts = 0
         self._write_error: OSError | None = None
         self._landed = False
@@ -118,8 +117,7 @@ class Flight:
     def stop(self, reason: StopReason) -> None:
         if not self._gone:
             self._abort(reason, "stopped before it started" if reason == "interrupted" else "")
-        elif not self._stopped_for:
-            self._stopped_for = reason
+        else:
             self._tell_all(Stop(self._order.number, reason))
 
     def hear(self, part: Part, message: Any) -> None:
@@ -204,11 +202,6 @@ class Flight:
 
     def _result_of_failure(self, error: object) -> Finished:
         number, errors = self._order.number, ray.exceptions
-        if error is None and self._stopped_for:
-            cause = "stopped before it started" if self._stopped_for == "interrupted" else ""
-            return Finished(number, self._stopped_for, cause=cause)
-        if error is None:
-            return Finished(number, "pruned")  # ended, like the others, because another node failed
         if isinstance(error, errors.OutOfMemoryError):
             return Finished(number, "oom", cause="Ray ended it because its node was running out of memory")
         if isinstance(error, errors.RayTaskError) and isinstance(error.cause, Exception):

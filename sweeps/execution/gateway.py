@@ -10,15 +10,20 @@ import ray
 
 from sweeps.events import Finished, Order
 from sweeps.execution import shipping
-from sweeps.execution.attempt import run_attempt
 from sweeps.execution.census import Surveyor, raylet_watch, worker_environment
 from sweeps.execution.channel import Channel
 from sweeps.execution.flight import Flight, Part
-from sweeps.execution.messages import Assignment, Census, ClusterError, Demand, Launch, Settings, Stop
+from sweeps.execution.messages import Assignment, Census, ClusterError, Demand, Launch, NeedsWorkdir, Settings, Stop
 from sweeps.execution.switchboard import Switchboard
 
 _TICK = 0.2
 _CENSUS_PERIOD = 0.5
+
+
+def run_attempt(assignment: Assignment) -> Finished | NeedsWorkdir | None:
+    from sweeps.execution.attempt import attempt  # with the scraper, which only a worker needs
+
+    return attempt(assignment)
 
 
 class Gateway:
@@ -37,6 +42,7 @@ class Gateway:
         self._task = ray.remote(max_retries=0, max_calls=0)(run_attempt)
         self.runtime_env = {} if self.is_embedded else worker_environment()
         self._surveyor = Surveyor(self.is_embedded, self.runtime_env)
+        self._last_task: tuple[dict[str, Any], Any] = ({}, None)
         self._flights: dict[int, Flight] = {}
         self._parcels: dict[str, shipping.Parcel] = {}
         self._demands: dict[int, Any] = {}
@@ -119,7 +125,7 @@ class Gateway:
         return self._switchboard.expect_call(connected)
 
     def submit(self, flight: Flight, part: Part, assignment: Assignment, options: dict[str, Any]) -> Any:
-        task = self._task.options(**options).remote(assignment)
+        task = self._task_with(options).remote(assignment)
 
         def deliver(future: Any) -> None:
             if part.task is task:
@@ -128,6 +134,12 @@ class Gateway:
 
         task.future().add_done_callback(lambda future: self._switchboard.call_soon(lambda: deliver(future)))
         return task
+
+    def _task_with(self, options: dict[str, Any]) -> Any:
+        """Ray takes longer to check a task's options than to submit it."""
+        if options != self._last_task[0]:
+            self._last_task = (options, self._task.options(**options))
+        return self._last_task[1]
 
     def forget(self, part: Part) -> None:
         """Nothing more is heard from this part's task."""

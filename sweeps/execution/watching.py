@@ -1,6 +1,7 @@
 """Follows one running command: scrapes what it has written, reports progress, and stops it when it should end."""
 
 import dataclasses
+import glob
 import os
 import shutil
 import time
@@ -10,8 +11,8 @@ from typing import Literal
 from sweeps.events import METRICS_FILE, Finished, Order, StopReason
 from sweeps.execution import outcomes
 from sweeps.execution.channel import Channel, wait_for
-from sweeps.execution.folders import Logs
 from sweeps.execution.gpu_usage import GpuMeter
+from sweeps.execution.logs import Logs
 from sweeps.execution.messages import ExpectOutput
 from sweeps.execution.scoring import Scoreboard
 from sweeps.execution.supervision import Running
@@ -30,7 +31,7 @@ class Watch:
     def __init__(self, order: Order, rank: int, devices: Sequence[str], logs: Logs, gateway: Channel) -> None:
         self._order, self._logs, self._gateway = order, logs, gateway
         self._is_scored = rank == 0
-        files = [os.path.join(order.workdir, path) for path in order.metric_files if self._is_scored]
+        files = [os.path.join(glob.escape(order.workdir), path) for path in order.metric_files if self._is_scored]
         self._reader = Reader(files, order.patterns)
         earlier = read_observations(os.path.join(order.folder, METRICS_FILE)) if order.resume and not rank else ()
         self._board = Scoreboard(order.number, order.goal, self._reader, earlier)
@@ -136,8 +137,7 @@ class Watch:
             ended = dataclasses.replace(ended, why="unwritable", error=self._write_error)
         elif running.unread and ended.why == "exited":
             ended = dataclasses.replace(ended, why="abandoned")
-        tail = self._logs.tail()
-        failed = ended.exit_code != 0
+        tail, failed = self._logs.tail(), ended.exit_code != 0
         evidence = outcomes.Evidence(
             ended,
             stopped_for=self._stopped_for,

@@ -42,12 +42,54 @@ def test_ray_address_is_joined_and_a_cluster_that_is_gone_is_an_error(tmp_path):
                 trials.run(shell("echo loss: 0.5"))
 
 
-def test_a_node_with_another_version_is_named(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import sweeps; sweeps.__version__ = '0.0.1'")
+def test_nodes_with_another_version_or_none_are_named(tmp_path):
+    faults = {"old": "import sweeps; sweeps.__version__ = '0.0.1'", "bare": "sys.modules['sweeps'] = None"}
     with Cluster() as cluster:
-        cluster.add_node(env={"PYTHONPATH": str(tmp_path)})
-        with joined(cluster, tmp_path) as trials, pytest.raises(SpecError, match=r"127.0.0.1\) has sweep 0.0.1"):
+        for name, fault in faults.items():
+            (tmp_path / name).mkdir()
+            (tmp_path / name / "sitecustomize.py").write_text(f"import sys\nif 'worker' in sys.argv[0]: {fault}")
+            cluster.add_node(env={"PYTHONPATH": str(tmp_path / name)})
+        with joined(cluster, tmp_path) as trials, pytest.raises(SpecError) as refusal:
             trials.executor.expect([Needs()])
+    assert "(127.0.0.1) has sweep 0.0.1" in str(refusal.value)
+    assert "(127.0.0.1) does not have sweep installed" in str(refusal.value)
+
+
+# Speaks to the head as Ray's autoscaler does: says what it could start, then waits to be asked for it.
+AUTOSCALER = """
+import sys, time
+from ray._raylet import GcsClient
+from ray.autoscaler.v2.sdk import get_cluster_resource_state
+from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
+
+head = GcsClient(address=sys.argv[1])
+kinds = [NodeGroupConfig(name="big", resources={"CPU": 1, "GPU": 2}, max_count=3)]
+head.report_cluster_config(ClusterConfig(node_group_configs=kinds).SerializeToString())
+print("ready", flush=True)
+while not (asked := get_cluster_resource_state(head).pending_gang_resource_requests):
+    time.sleep(0.1)
+print(asked[0].requests[0].resources_bundle["GPU"], flush=True)
+"""
+
+
+def test_an_autoscaler_is_asked_for_a_node_that_it_could_start(tmp_path):
+    with Cluster() as cluster:
+        cluster.add_node(cpus=0)
+        command, env = [sys.executable, "-c", AUTOSCALER, cluster.address], {**os.environ, **cluster.env}
+        autoscaler = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
+        try:
+            assert autoscaler.stdout.readline() == "ready\n"
+            with joined(cluster, tmp_path) as trials:
+                assert trials.executor.has_gpus
+                trials.executor.expect([Needs(gpus=2)])
+                assert "up to 3 nodes with 2 GPUs" in trials.run(("true",), needs=Needs(gpus=4)).cause
+                order = trials.submit(shell("echo loss: 0.5"), needs=Needs(gpus=2))
+                assert autoscaler.stdout.readline() == "2.0\n"
+                cluster.add_node(cpus=1, gpus=2)
+                assert trials.finished(order).outcome == "complete"
+        finally:
+            autoscaler.kill()
+            autoscaler.communicate()
 
 
 def test_every_cell_completes_once_while_nodes_leave_and_join(tmp_path):

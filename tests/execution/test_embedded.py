@@ -15,6 +15,7 @@ import pytest
 from sweeps.errors import SpecError
 from sweeps.events import Needs
 from sweeps.execution import open_executor
+from tests.clusters import named_below
 from tests.execution.conftest import environment
 from tests.execution.trials import TREE, Trials, output_of, shell, survivors, tree_in
 
@@ -124,6 +125,18 @@ def test_only_the_allowed_cores_and_no_invented_gpus(tmp_path):
     said = run_python(source, tmp_path, CUDA_VISIBLE_DEVICES="0").stdout
     assert "has 1 node with 1 CPU." in said
     assert said.split()[-1] == str(os.path.exists("/dev/nvidiactl"))
+
+
+def test_a_dead_ray_costs_only_the_trial_that_was_running(tmp_path):
+    others = set(named_below(os.getpid(), "gcs_server"))
+    with open_executor(parallel=1) as executor:
+        trials = Trials(executor, tmp_path)
+        trials.started(first := trials.submit(shell("sleep 600")))
+        second = trials.submit(shell("echo loss: 0.5"))
+        (head,) = set(named_below(os.getpid(), "gcs_server")) - others
+        head.kill()
+        assert trials.finished(first).lost
+        assert trials.finished(second).outcome == "complete"
 
 
 def test_leaving_before_ray_is_up_leaves_nothing():

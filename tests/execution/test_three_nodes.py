@@ -129,6 +129,15 @@ def test_a_two_node_trial_meets_at_its_master(trials):
     assert len({next(node for node in DEVICES if device in node.split(",")) for device in devices}) == 2
 
 
+def test_each_node_reads_its_own_rank_in_a_rendered_file(trials, tmp_path):
+    folder = tmp_path / "trials" / "ranks"
+    files = {"conf/a.yaml": f"loss: {LATE_VALUES['node_rank']}.5\n"}
+    order = trials.submit(("cat", f"{folder}/conf/a.yaml"), needs=TWO_NODES, folder=str(folder), files=files)
+    finished = trials.finished(order)
+    assert (finished.outcome, finished.value) == ("complete", 0.5)
+    assert output_of(order, "output.node1.txt") == "loss: 1.5\n"
+
+
 def test_a_failure_on_one_node_ends_the_others(trials, tmp_path):
     crash = "until [ -e go ]; do sleep 0.05; done; echo 'ValueError: bad shard'; exit 2"
     script = f"if [ {LATE_VALUES['node_rank']} = 1 ]; then {crash}; fi\n{TREE}"

@@ -144,5 +144,10 @@ def test_a_trainer_that_clears_its_folder_loses_no_log(trials, tmp_path):
     assert output_of(order) == "loss: 0.9\nloss: 0.2\n"
 
 
+def test_metric_files_are_found_in_a_workdir_that_looks_like_a_glob(trials, tmp_path):
+    (workdir := tmp_path / "run[1]").mkdir()
+    assert trials.run(shell("echo loss: 0.25 > a.log"), workdir=str(workdir), metric_files=("*.log",)).value == 0.25
+
+
 def test_patterns_reach_the_reader(trials):
     assert trials.run(shell("echo '<<0.25>>'"), patterns=(Pattern(r"<<(?P<loss>[\d.]+)>>"),)).value == 0.25
