@@ -54,6 +54,7 @@ class Scenario:
 
 
 SCENARIOS = [
+    *(Scenario(sampler, shape) for sampler in ("auto", "tpe") for shape in ("parabola", "lopsided", "diverging")),
     *(Scenario(design, shape) for design in ("grid", "random", "crowding") for shape in SHAPES),
     *(Scenario(design, shape, noise=0) for design in ("grid", "random") for shape in ("parabola", "lopsided", "kink")),
     *(Scenario(design, shape, trials=5) for design in ("grid", "random") for shape in ("parabola", "lopsided")),
@@ -62,7 +63,6 @@ SCENARIOS = [
     Scenario("random", "lopsided", repeats=3),
     Scenario("random", noise=0.0005, trials=5, repeats=3),
     Scenario("random", "lopsided", trials=12, decay=True),
-    *(Scenario(sampler, shape) for sampler in ("auto", "tpe") for shape in ("parabola", "lopsided", "diverging")),
     Scenario("grid", repeats=3, by_seed=True),
     Scenario(trials=1, repeats=3),
 ]
@@ -196,14 +196,14 @@ def main() -> None:
     parser.add_argument("--only", default="", help="run the rows that hold this text")
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.sweeps)
-    print(f"{'':60}{'exponent':>25}{'effect':>25}\n{'':60}{2 * '   given  covered   width'}")
+    print(f"{'':64}{'exponent':>25}{'effect':>25}\n{'':64}{2 * '   given  covered   width'}")
     totals = [Tally(), Tally()]
     for scenario in SCENARIOS:
         if options.only in str(scenario):
             row = [tally(measure, scenario, seeds) for measure in (exponent_interval, effect_interval)]
             totals = [total + one for total, one in zip(totals, row, strict=True)]
-            print(f"{scenario!s:60}{row[0]}{row[1]}", flush=True)
-    print(f"{'all':60}{totals[0]}{totals[1]}")
+            print(f"{scenario!s:64}{row[0]}{row[1]}", flush=True)
+    print(f"{'all':64}{totals[0]}{totals[1]}")
 
 
 if __name__ == "__main__":

@@ -111,29 +111,32 @@ def _tuned_axes(sweep: Sweep, samples: Sequence[Sample]) -> list[Axis]:
     return [axis for axis in axes if any(len(sample.tried(axis)) > 1 for sample in samples)]
 
 
-def _span(axis: Axis, sample: Sample, count: int, bounds: Range | None = None) -> list[float]:
+def _span(axis: Axis, sample: Sample, count: int, bounds: tuple[float, float] | None = None) -> list[float]:
     tried = [axis.stretch(value) for value in sample.tried(axis)]
     margin = _MARGIN * (max(tried) - min(tried))
     below, above = sample.walls(axis)
     low = axis.unstretch(min(tried) - margin) if below is None else below
     high = axis.unstretch(max(tried) + margin) if above is None else above
     if bounds:
-        low, high = min(max(low, bounds.low), bounds.high), max(min(high, bounds.high), bounds.low)
+        low, high = np.clip([low, high], *bounds).tolist()
     return [axis.unstretch(place) for place in np.linspace(axis.stretch(low), axis.stretch(high), count).tolist()]
 
 
 def _is_continuous(sweep: Sweep, axis: Axis) -> bool:
+    """A grid of learning rates counts: a key that moves the best one between two grid points is not worse for that."""
     parameter = sweep.space.parameters[axis.key]
     stepped = isinstance(parameter, Range) and (parameter.integer or parameter.step) and len(axis.values) < _LR_POINTS
-    return axis.numeric and not isinstance(parameter, Choice) and not stepped
+    fine_lr_grid = axis.key == sweep.roles.get("lr") and len(axis.values) > 3  # three cannot show what lies between
+    return axis.numeric and (fine_lr_grid or not (isinstance(parameter, Choice) or stepped))
 
 
 def _scan(sweep: Sweep, axis: Axis, sample: Sample) -> _Scan:
-    """The values that the sweep allows, and that could be the cell's best."""
+    """The values within the sweep's range that could be the cell's best."""
     parameter = sweep.space.parameters[axis.key]
     if _is_continuous(sweep, axis):
         count = _LR_POINTS if axis.key == sweep.roles.get("lr") else _OTHER_POINTS
-        return _Scan(axis, _span(axis, sample, count, parameter if isinstance(parameter, Range) else None))
+        bounds = (parameter.low, parameter.high) if isinstance(parameter, Range) else (axis.values[0], axis.values[-1])
+        return _Scan(axis, _span(axis, sample, count, bounds))
     failed = {token(record.params.get(axis.key)) for record in sample.stopped} - {*map(token, sample.tried(axis))}
     return _Scan(axis, [value for value in axis.values if token(value) not in failed])
 

@@ -36,6 +36,13 @@ class Points:
     families: NDArray[np.int_]  # cells of one family may share their misfit
 
 
+class _Noise(NamedTuple):
+    trusted: float
+    odds: float
+    factor: Array
+    covariance: Array
+
+
 class _Fit(NamedTuple):
     log_weight: float
     terms: Array
@@ -67,7 +74,10 @@ def draw_function(points: Points, drops: Array, seeds: Array | None) -> Array | 
         (length, shared): smooth[length] * np.where(same_cell, 1, shared * same_family)
         for length, shared in itertools.product(_LENGTHS, shares)
     }
-    fits = _weigh(kernels, models, values, seeds)
+    # Runs of one setting are trusted alike, or the unlucky ones would be discounted and the noise hidden.
+    twins = same_cell[:seen, :seen] & (points.places[:seen, None] == points.places[None, :seen]).all(axis=2)
+    noises = list(_noises(np.where(twins, values, -np.inf).max(axis=1), seeds))
+    fits = _weigh(kernels, models, noises, values)
     weights = np.exp(np.array([fit.log_weight for fit in fits]) - max(fit.log_weight for fit in fits))
     random = np.random.default_rng(0)  # the same trials always give the same report
     counts = random.multinomial(DRAWS, weights / weights.sum())
@@ -105,38 +115,39 @@ def _matern(places: Array, length: float) -> Array:
     return (1 + distance) * np.exp(-distance)
 
 
-def _noises(values: Array, seeds: Array | None) -> Iterator[tuple[float, float, Array, Array]]:
-    """Each assumption on the noise: the drop that it trusts, its prior odds, its factor and its covariance."""
+def _noises(values: Array, seeds: Array | None) -> Iterator[_Noise]:
     for trusted in _TRUSTED:
         own = np.diag(np.sqrt(1 + (values / trusted) ** 4))
-        yield trusted, 1, own, own**2
+        yield _Noise(trusted, 1, own, own**2)
         if seeds is not None:
             for size, odds in _SEED_LUCK.items():
                 noise = np.hstack([own, size * seeds])
-                yield trusted, odds, noise, noise @ noise.T
+                yield _Noise(trusted, odds, noise, noise @ noise.T)
 
 
 def _weigh(
-    kernels: dict[tuple[float, float], Array], models: list[Array], values: Array, seeds: Array | None
+    kernels: dict[tuple[float, float], Array], models: list[Array], noises: list[_Noise], values: Array
 ) -> list[_Fit]:
     """Each assumption's restricted likelihood, with the linear terms and the overall scale integrated out."""
     seen, freedom = len(values), len(values) - models[0].shape[1]
     columns = np.hstack([np.column_stack([terms[:seen], values]) for terms in models])
     fits = []
-    for (trusted, odds, noise, covariance), misfit, shape in itertools.product(
-        _noises(values, seeds), _MISFITS, kernels
-    ):
+    for (trusted, odds, noise, covariance), misfit, shape in itertools.product(noises, _MISFITS, kernels):
         root = np.linalg.cholesky(misfit**2 * kernels[shape][:seen, :seen] + covariance)
         whitened = solve_triangular(root, columns, lower=True, check_finite=False).reshape(seen, len(models), -1)
         diagonals = np.abs(np.diagonal(np.linalg.qr(whitened.swapaxes(0, 1), mode="r"), axis1=1, axis2=2))
         for terms, diagonal in zip(models, diagonals, strict=True):
             squares = max(diagonal[-1], 1e-10) ** 2
-            # A drop that noise alone could cause must not discount a value, or luck would pass for signal.
-            if 3 * np.sqrt(squares / freedom) < trusted:
+            if _may_discount(trusted, np.sqrt(squares / freedom * covariance.diagonal().min())):
                 volume = np.log(root.diagonal()).sum() + np.log(diagonal[:-1]).sum()
                 log_weight = np.log(odds * _MISFITS[misfit]) - volume - freedom / 2 * np.log(squares)
                 fits.append(_Fit(log_weight, terms, shape, misfit, noise, squares))
     return fits
+
+
+def _may_discount(trusted: float, noise: float) -> bool:
+    """Only drops that dwarf the noise count less. Otherwise luck would pass for signal, and signal for luck."""
+    return trusted == np.inf or noise < min(trusted / 3, 0.02)
 
 
 def _smoother(covariance: Array, noise: Array, terms: Array) -> Array:

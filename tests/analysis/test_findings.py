@@ -82,6 +82,29 @@ def test_a_winner_that_was_only_better_tuned_gets_no_verdict():
     assert findings.effects["amp"].overall.verdict == "inconclusive"
 
 
+def test_a_best_learning_rate_between_two_grid_points_is_no_effect():
+    lrs, records = [0.01, 0.02, 0.04, 0.08, 0.16], Trials()
+    for amp, best_lr in [(False, 0.04), (True, 0.056)]:
+        for lr in lrs:
+            records.add({"amp": amp, "lr": lr}, round(0.9 - 0.1 * math.log(lr / best_lr) ** 2, 4))
+    overall = Findings(make_sweep(["amp"], amp=[False, True], lr=lrs), records).effects["amp"].overall
+    assert (overall.basis, overall.verdict) == ("fit", "inconclusive")
+
+
+def test_a_plain_effect_on_a_small_grid_with_repeats_is_seen():
+    lrs, verdicts = [0.01, 0.03, 0.1], []
+    for seed in range(10):
+        rng, records = random.Random(seed), Trials()
+        for amp in (False, True):
+            top = 0.8 + 0.03 * amp
+            runs = [records.add({"amp": amp, "lr": lr}, rng.gauss(top - 0.012 * (lr != 0.03), 0.003)) for lr in lrs]
+            records.repeat(runs[1], *(rng.gauss(top, 0.003) for _ in range(3)))
+        verdicts.append(
+            Findings(make_sweep(["amp"], amp=[False, True], lr=lrs), records).effects["amp"].overall.verdict
+        )
+    assert verdicts == ["better"] * 10
+
+
 def test_single_runs_are_called_that_and_only_like_contrasts_are_averaged():
     records = Trials()
     for size, warmup, value in [(256, 0, 0.60), (256, 2, 0.61), (512, 0, 0.55), (512, 5, 0.58)]:
