@@ -21,6 +21,10 @@ SHAPES = {
         f"2031-05-06 07:{step // 60 % 60:02d}:{step % 60:02d},{step % 1000:03d} - INFO - "
         f"epoch: {step // 1000}, batch: {step % 1000}, loss: {a:.5f}, acc: {b:.4f}, lr: {a / 100:.2e}"
     ),
+    "wide": lambda step, a, b: (
+        f"step {step} | loss {a:.4f} | acc {b:.4f} | f1 {a * b:.4f} | lr {a / 100:.2e} | grad_norm {a * 9:.2f} | "
+        f"time {b:.3f}"
+    ),
     "json": lambda step, a, b: json.dumps({"step": step, "loss": a, "acc": b}),
 }
 

@@ -1,6 +1,7 @@
 """A finished log, file or folder, read in one go."""
 
 import sys
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -53,7 +54,7 @@ class _Columns(Findings):
     def __init__(self, patterns: Sequence[Pattern]) -> None:
         super().__init__(patterns)
         # Values, epochs, steps and seconds. A column of counters is only as long as its last one that is not None.
-        self.columns: defaultdict[str, tuple[list[Any], ...]] = defaultdict(lambda: ([], [], [], []))
+        self.columns: defaultdict[str, tuple[Any, ...]] = defaultdict(lambda: (array("d"), [], [], []))
 
     def add_run(self, names: list[str], values: list[list[float]], epochs: list[Any], steps: list[Any]) -> None:
         self.gather()
@@ -71,8 +72,8 @@ class _Columns(Findings):
         before = len(self.columns[name][0])
         for column, more in zip(self.columns[name], new, strict=True):
             if more[0] is not None or more.count(None) < len(more):
-                column += [None] * (before - len(column))
-                column += more
+                column.extend([None] * (before - len(column)))
+                column.extend(more)
 
     def series(self, entry: Entry) -> Series:
         values, epochs, steps, seconds = self.columns[entry.name]
@@ -88,6 +89,14 @@ class _Columns(Findings):
 
 def scrape(path: str | Path, patterns: Sequence[Pattern] = ()) -> Scrape:
     """Reads a log, a CSV, JSON Lines or TensorBoard file, a folder of them, or "-" for standard input."""
+    found = scrape_packed(path, patterns)
+    for series in found.series:
+        series.values = list(series.values)
+    return found
+
+
+def scrape_packed(path: str | Path, patterns: Sequence[Pattern] = ()) -> Scrape:
+    """The same, with each series' values in an array, which takes a quarter of a list's memory."""
     findings = _Columns(patterns)
     try:
         for name, file in _open_each(path):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _SPARKS = "▁▂▃▄▅▆▇█"
 _SPARK_WIDTH = 20
 _SHOWN_SETTINGS = 12
+_ENCODED_AT_ONCE = 10_000
 
 
 def scrape(
@@ -30,7 +31,8 @@ def scrape(
     as_json: AsJson = False,
 ) -> None:
     """Show the metrics and settings that a sweep would read in a log."""
-    from sweeps import scraping
+    from sweeps.scraping import aggregate
+    from sweeps.scraping.whole import scrape_packed
 
     objective = None
     patterns: tuple[Pattern, ...] = ()
@@ -40,7 +42,7 @@ def scrape(
         objective, patterns, _ = read_scoring(sweep)
         metric = metric or objective.metric
     gc.set_threshold(100_000)  # reading makes millions of short-lived tuples, and no cycles worth a search
-    found = scraping.scrape(log, patterns)
+    found = scrape_packed(log, patterns)
     for warning in found.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     score: dict[str, Any] = {}
@@ -48,7 +50,7 @@ def scrape(
         series = _resolve(found, metric)
         found = replace(found, series=[series])
         how, maximize = (objective.aggregate, objective.maximize) if objective else ("last", False)
-        value = scraping.aggregate(series.values, how, maximize) if found.outcome == "ok" else None
+        value = aggregate(series.values, how, maximize) if found.outcome == "ok" else None
         score = {"series": series.name, "aggregate": how, "value": value}
     if as_json:
         _print_json(found, score)
@@ -77,7 +79,7 @@ def _print_json(found: "Scrape", score: dict[str, Any]) -> None:
     written: dict[str, tuple[Any, str]] = {}  # the series of one line share their counters
     for index, series in enumerate(all_series):
         for key, value in series.items():
-            if key not in written or written[key][0] != value or key == "values":
+            if key == "values" or key not in written or written[key][0] != value:
                 written[key] = (value, _encoded(value))
         sys.stdout.write(", {" if index else "{")
         sys.stdout.write(", ".join(f'"{key}": {written[key][1]}' for key in series) + "}")
@@ -85,10 +87,16 @@ def _print_json(found: "Scrape", score: dict[str, Any]) -> None:
 
 
 def _encoded(value: Any) -> str:
-    try:
-        return json.dumps(value, allow_nan=False)
-    except ValueError:
-        return strict_json.dumps(value)
+    if value is None or isinstance(value, str):
+        return json.dumps(value)
+    pieces = []
+    for start in range(0, len(value), _ENCODED_AT_ONCE):
+        numbers = list(value[start : start + _ENCODED_AT_ONCE])
+        try:
+            pieces.append(json.dumps(numbers, allow_nan=False)[1:-1])
+        except ValueError:
+            pieces.append(strict_json.dumps(numbers)[1:-1])
+    return f"[{', '.join(pieces)}]"
 
 
 def _sparkline(values: list[float]) -> str:
