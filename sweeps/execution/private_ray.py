@@ -4,6 +4,7 @@ A stock head runs an API server that asks cloud metadata addresses where it is, 
 """
 
 import contextlib
+import importlib
 import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -59,10 +60,11 @@ def start_node(
     alone: bool = False,
 ) -> Any:
     """Start a head, or a node that joins one. `alone`: no node will join, so nothing is ever shipped."""
-    import ray._raylet as core
     from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
     from ray._private.node import Node
     from ray._private.parameter import RayParams
+
+    core = importlib.import_module("ray._raylet")
 
     class QuietNode(Node):
         def start_api_server(self, **_: Any) -> None:

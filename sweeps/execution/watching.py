@@ -74,7 +74,7 @@ class Watch:
             running.expect_output(self._order.stall_timeout)
         if running.spawned and not running.ended and self._is_due("gpus", _SAMPLE_GPUS):
             self._meter.sample(running.spawned.supervisor)
-        if not running.ended and self._is_due("report", _BATCH) | bool(running.unread):
+        if running.unread or (not running.ended and self._is_due("report", _BATCH)):
             self._report()
         if self._write_error:
             self._stop(running, "interrupted")
