@@ -29,15 +29,20 @@ def read_settings(kind: type[Settings], path: Path, section: str) -> Settings:
     if not isinstance(variants, dict) or not isinstance(variants.get(section), dict):
         raise SystemExit(f"error: {path} has no section {section!r}")
     try:
-        return kind(**_with_floats_parsed(kind, variants[section]))
+        return kind(**_typed(kind, variants[section]))
     except (TypeError, ValueError) as error:
         raise SystemExit(f"error: {path}, section {section!r}: {error}") from None
 
 
-def _with_floats_parsed(kind: Any, section: Mapping[str, Any]) -> dict[str, Any]:
-    # PyYAML reads 1e-3 as text.
-    floats = {field.name for field in fields(kind) if field.type is float}
-    return {key: float(value) if key in floats else value for key, value in section.items()}
+def _typed(kind: Any, section: Mapping[str, Any]) -> dict[str, Any]:
+    typed = dict(section)
+    for field in fields(kind):
+        value = section.get(field.name)
+        if field.type is bool and isinstance(value, str):
+            raise ValueError(f"{field.name} must be true or false, not {value!r}")
+        if isinstance(value, str):  # PyYAML reads 1e-3 as text
+            typed[field.name] = int(value) if field.type is int else float(value)
+    return typed
 
 
 def lr_factor(epochs_done: float, epochs_after_step: float, warmup_epochs: float, max_epochs: int) -> float:

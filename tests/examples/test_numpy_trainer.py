@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import yaml
 
 from tests.examples.conftest import variant
 
@@ -73,9 +74,21 @@ def test_the_schedule_rises_then_falls(runner):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("other: {}", "no section 'run'"), ("run: {batchsize: 3}", "batchsize"), ("run: [", "cannot read")],
+    [
+        ("other: {}", "no section 'run'"),
+        ("run: {batchsize: 3}", "batchsize"),
+        ("run: [", "cannot read"),
+        ("run: {enable_amp: 'false'}", "must be true or false"),
+    ],
 )
 def test_a_bad_config_is_named(module, tmp_path, text, message):
     (tmp_path / "config.yaml").write_text(text)
     with pytest.raises(SystemExit, match=message):
         module.read_settings(module.Settings, tmp_path / "config.yaml", "run")
+
+
+def test_numbers_that_yaml_leaves_as_text_are_numbers(module, tmp_path):
+    section = variant("digits.yaml", "base", lr="1e-3", batch_size="48")
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump({"run": section}))
+    settings = module.read_settings(module.Settings, tmp_path / "config.yaml", "run")
+    assert (settings.lr, settings.batch_size) == (0.001, 48)
