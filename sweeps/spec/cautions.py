@@ -26,6 +26,18 @@ def cautions(sweep: Sweep) -> list[str]:
     return list(dict.fromkeys(warning for find in found for warning in find(sweep)))
 
 
+def unselected_base(sweep: Sweep) -> Iterator[str]:
+    """For a `base` that the user stated. Only the trial's config, or the command's own words, can apply it."""
+    words = " ".join([*sweep.command, *sweep.env.values()])
+    named = sweep.base is None or os.path.basename(sweep.base) in words
+    takes_its_values = (placeholders_used(sweep) - set(sweep.space.parameters)) & set(sweep.base_settings)
+    if not (named or uses_config(sweep) or takes_its_values):
+        yield (
+            f"the command neither takes ${{sweep.config}} nor names {sweep.base}, so the trainer does not get the "
+            "base's values for the keys that are not searched"
+        )
+
+
 def _some_values(space: Space, key: str) -> list[Any]:
     parameter = space.parameters[key]
     if isinstance(parameter, Computed):

@@ -9,7 +9,7 @@ from typing import Any
 from sweeps.errors import SpecError
 from sweeps.events import Pattern
 from sweeps.spec import wandb
-from sweeps.spec.cautions import cautions
+from sweeps.spec.cautions import cautions, unselected_base
 from sweeps.spec.checks import check, with_ending, with_new_keys
 from sweeps.spec.faults import Faults, at
 from sweeps.spec.file import BudgetSection, Spec, checked_name
@@ -50,6 +50,7 @@ def load_spec(
         sweep = sweep.model_copy(update={**translation.extras, "objective": objective})
         check(sweep)
         sweep = with_ending(with_new_keys(sweep, warnings), warnings)
+        warnings += unselected_base(sweep) if spec.base else ()
         loaded = Loaded(sweep, variants, warnings + cautions(sweep), path and path.absolute())
         _rehearse(loaded)
     return loaded

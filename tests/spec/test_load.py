@@ -201,6 +201,12 @@ def test_baselines_are_distinct_inside_the_space_and_allowed(load_with_variants)
     assert baselines(space="{unheard_of: {choices: [1], new: true}}") == []
 
 
+def test_a_base_that_never_reaches_the_trainer_gets_a_warning(load_with_variants):
+    base = load_with_variants().sweep.base
+    assert "does not get the base" in load_with_variants(base=base, command="python train.py ${args}").warnings[0]
+    assert load_with_variants(base=base, command=f"python train.py experiment={base} ${{args}}").warnings == []
+
+
 def test_a_key_that_the_base_lacks(load_with_variants):
     with pytest.raises(SpecError, match=r"Did you mean 'model\.width'"):
         load_with_variants(space="{width: [1, 2]}")
