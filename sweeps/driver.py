@@ -224,6 +224,7 @@ class Driver:
                 self.writer.pin_series(event.matches[0])
 
     def _account_for_interruption(self, record: TrialRecord, event: Finished) -> None:
+        self._check_limits()  # a scheduler signals the driver and its nodes at once, and that is no lost worker
         stop = self.stop if self.stop and self.stop.at_once else None
         if stop is None or stop.ending != "finished":
             record.clock = 0  # it costs no budget, unless the budget itself cut it short

@@ -43,6 +43,17 @@ def test_retries_run_out(drive):
     assert outcomes(stored).count("complete") == 3
 
 
+def test_a_worker_that_goes_down_with_the_driver_uses_no_retry(drive):
+    signals = []
+
+    def script(order):
+        signals.append("received SIGTERM")
+        yield from losing_worker(order)
+
+    (record,) = drive(script, stop=lambda: next(iter(signals), None), retries=0).records
+    assert (record.outcome, record.losses, record.abandoned) == ("interrupted", 0, False)
+
+
 def test_resuming_keeps_the_folder_and_the_variant(drive):
     stored = drive(lambda o: losing_worker(o) if o.number == 0 else completing(o, 1.0), on_retry="resume")
     lost, rerun = stored.records[:2]
