@@ -50,7 +50,7 @@ class Candidates:
         generator = self._generator
         like: Params = {}
         if winners and generator.random() < 0.7:
-            like = winners[0 if generator.random() < 0.6 else generator.integers(len(winners))]
+            like = winners[0 if generator.random() < 0.6 else int(generator.integers(len(winners)))]
         varied = {}
         for key in keys:
             parameter, unit = group.free[key], generator.random()

@@ -63,7 +63,7 @@ def _blown(spots: Spots, gaps: np.ndarray) -> np.ndarray:
     rate = spots.lr - USUAL_SLOPE * spots.batch
     high = rate > np.median(rate[gaps <= 1])
     blown = np.zeros(len(gaps), dtype=bool)
-    for index in np.flatnonzero(gaps > BLOWN):
+    for index in np.flatnonzero(np.isfinite(gaps) & (gaps > BLOWN)):
         own = np.flatnonzero((spots.group == spots.group[index]) & (np.abs(spots.batch - spots.batch[index]) < 0.5))
         best = own[np.argmin(gaps[own])]
         if gaps[best] > BLOWN and high[own].all():
