@@ -1,45 +1,53 @@
 """The `sweep` command."""
 
-import importlib
-import importlib.util
+import io
 import sys
+from typing import Annotated
 
 import typer
 
+from sweeps import __version__
 from sweeps.errors import SpecError, SweepError
+from sweeps.ui.commands.best import best
+from sweeps.ui.commands.dashboard import dashboard
+from sweeps.ui.commands.derive import derive
+from sweeps.ui.commands.import_ import import_
+from sweeps.ui.commands.init import init
+from sweeps.ui.commands.logs import logs
+from sweeps.ui.commands.report import report
+from sweeps.ui.commands.run import run
+from sweeps.ui.commands.schema import schema
+from sweeps.ui.commands.scrape import scrape
+from sweeps.ui.commands.status import status
+from sweeps.ui.commands.trials import trials
 
-COMMANDS = (
-    "run",
-    "init",
-    "derive",
-    "scrape",
-    "status",
-    "trials",
-    "best",
-    "logs",
-    "dashboard",
-    "report",
-    "import_",
-    "schema",
+app = typer.Typer(
+    name="sweep",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
+for _command in (run, init, derive, scrape, status, trials, best, logs, dashboard, report, import_, schema):
+    app.command(_command.__name__.rstrip("_"))(_command)
 
-app = typer.Typer(name="sweep", no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sweep {__version__}")
+        raise typer.Exit
 
 
 @app.callback()
-def _sweep() -> None:
+def _sweep(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
     """Tune a training program that nobody edits."""
 
 
-for _name in COMMANDS:
-    if importlib.util.find_spec(f"sweeps.ui.commands.{_name}"):
-        try:
-            app.command(_name.rstrip("_"))(getattr(importlib.import_module(f"sweeps.ui.commands.{_name}"), _name))
-        except Exception as error:
-            print(f"cannot load the command {_name}: {error!r}", file=sys.stderr)
-
-
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label in any script, on a terminal in any encoding
     try:
         app(prog_name="sweep")
     except (SpecError, SweepError) as error:

@@ -1,0 +1,74 @@
+"""The import rules of docs/architecture.md."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+SHARED = {"errors", "events", "records", "strict_json", "__version__"}
+HEAVY = {
+    "ray",
+    "optuna",
+    "optuna_dashboard",
+    "pandas",
+    "numpy",
+    "scipy",
+    "sklearn",
+    "plotly",
+    "pydantic",
+    "rich",
+    "typer",
+}
+
+# package: the other parts of `sweeps` that it may import, and the heavy libraries.
+ALLOWED = {
+    "documents": ((), ()),
+    "scraping": ((), ()),
+    "variants": (("documents", "spec.space", "spec.sweep"), ("pydantic",)),
+    "spec": (("documents", "variants", "scraping"), ("pydantic",)),
+    "search": (("spec",), ("optuna", "numpy", "scipy")),
+    "execution": (("scraping",), ("ray",)),
+    "store": (("spec", "scraping"), ("optuna", "pydantic")),
+    "analysis": (("spec", "store", "scraping"), ("pandas", "numpy", "scipy", "sklearn")),
+}
+
+
+def imports(folder):
+    for path in folder.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((path.name, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{path} has a relative import"
+                yield from ((path.name, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def test_every_package_has_a_rule():
+    assert {path.parent.name for path in ROOT.glob("sweeps/*/__init__.py")} == {*ALLOWED, "ui"}
+
+
+@pytest.mark.parametrize("package", ALLOWED)
+def test_data_flows_one_way(package):
+    parts, libraries = ALLOWED[package]
+    own = tuple(f"sweeps.{part}." for part in (package, *parts, *SHARED))
+
+    def is_allowed(name):
+        top = name.split(".")[0]
+        return f"{name}.".startswith(own) if top == "sweeps" else top not in HEAVY or top in libraries
+
+    assert [found for found in imports(ROOT / "sweeps" / package) if not is_allowed(found[1])] == []
+
+
+def test_the_example_trainers_do_not_know_sweep():
+    assert [found for found in imports(ROOT / "runners") if found[1].split(".")[0] == "sweeps"] == []
+
+
+@pytest.mark.parametrize("words", [["--help"], ["scrape", "small.log", "--json"]])
+def test_quick_commands_import_nothing_heavy(tmp_path, words):
+    (tmp_path / "small.log").write_text("epoch 1 loss 0.5\n")
+    command = [sys.executable, "-X", "importtime", "-m", "sweeps", *words]
+    listing = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    assert {line.split("|")[-1].strip() for line in listing.splitlines()} & HEAVY == {"typer"}
