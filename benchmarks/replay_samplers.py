@@ -18,6 +18,7 @@ from pathlib import Path
 import optuna
 from replay import Records, minimising, replay
 
+from sweeps.errors import SweepError
 from sweeps.records import Proposal, TrialRecord
 from sweeps.search import Search
 from sweeps.spec.sweep import Sweep
@@ -97,7 +98,10 @@ def trials_needed(name: str, grid: Grid, seed: int, slots: int) -> float:
         search = Search(
             loaded.sweep, sampler_factory=lambda: PER_BATCH_SIZE[name](seed=next(seeds), n_startup_trials=3)
         )
-    records = replay(loaded, grid.recording, search, slots, until=grid.is_solved)
+    try:
+        records = replay(loaded, grid.recording, search, slots, until=grid.is_solved)
+    except SweepError:  # its first three trials were all unmeasured cells
+        return math.inf
     return len(records) if grid.is_solved(records) else math.inf
 
 

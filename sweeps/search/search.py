@@ -132,9 +132,15 @@ class Search:
             turn = [g for g in turn if 1 + reserved + self._repeats - shares.repeats_owed(g, self._repeats) <= left]
             if not turn:
                 return None
-            if proposal := self._draw(self._sampler.neediest(turn)):
+            if proposal := self._draw(self._first_of(turn)):
                 return proposal
         return None
+
+    def _first_of(self, turn: list[Group]) -> Group:
+        if any(group.failures for group in self._groups) and not any(group.winner for group in self._groups):
+            # Neighbouring groups tend to fail alike, and three crashes at the start stop the sweep.
+            return turn[len(turn) // 2]
+        return self._sampler.neediest(turn)
 
     def _draw(self, group: Group) -> Proposal | None:
         params = self._sampler.suggest(group)

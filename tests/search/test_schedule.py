@@ -98,6 +98,12 @@ def test_a_group_without_a_result_has_no_repeats():
     assert counts(of_kind(records, "search"), "bs") == {16: 4, 64: 4, 256: 3}
 
 
+def test_a_sweep_that_opens_with_a_crash_tries_a_distant_group_next():
+    sweep = sweep_of({"x": UNIT, "bs": tuple(range(1, 11))}, 3, **BY_SIZE)
+    records = run(sweep, lambda record: "crashed" if record.params["bs"] <= 3 else 1.0)
+    assert [record.outcome for record in records[:2]] == ["crashed", "complete"]
+
+
 def test_a_time_budget_keeps_room_for_repeats():
     search, records = Search(sweep_of(SPACE, repeats=2, **BY_SIZE)), []
     while record := begin(search, records, affordable=20 - len(records)):
