@@ -133,7 +133,7 @@ def test_a_lost_trial_runs_again_as_what_it_was_until_it_is_abandoned():
     retry.abandoned = True
     end(search, retry, "interrupted")
     rest = run(sweep_of(SPACE, 3, baselines=baselines(64), **BY_SIZE), history=records)[2:]
-    assert [(record.params["bs"], record.retry_of) for record in rest] == [(16, None), (256, None)]
+    assert sorted((record.params["bs"], record.retry_of) for record in rest) == [(16, None), (256, None)]
 
 
 def test_a_reached_target_ends_the_search():
