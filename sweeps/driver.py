@@ -221,7 +221,15 @@ class Driver:
         elif event.outcome == "complete":
             record.value = event.value
             if pinned is None:
-                self.writer.pin_series(event.matches[0])
+                self._pin(event.matches[0], record)
+
+    def _pin(self, series: str, record: TrialRecord) -> None:
+        self.writer.pin_series(series)
+        if twins := [name for name in record.metrics if re.fullmatch(rf"{re.escape(series)}/\d+", name)]:
+            self._observer.warn(
+                f"the sweep scores {series}, but other lines with that label were read as {', '.join(twins)}. "
+                f"`sweep scrape {self.writer.stored().log_path(record)}` shows which is which."
+            )
 
     def _account_for_interruption(self, record: TrialRecord, event: Finished) -> None:
         self._check_limits()  # a scheduler signals the driver and its nodes at once, and that is no lost worker

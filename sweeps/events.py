@@ -1,6 +1,6 @@
 """What a worker is told, and what it sends back. The driver sees nothing else of a trial."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -73,9 +73,18 @@ class Point(NamedTuple):
     seconds: float | None = None  # since the command started
 
 
-def keeps_position(position: int) -> bool:
-    """Whether a curve keeps this point: the first 512, then 256 for each doubling of the series' length."""
-    return position % (1 << max(0, position.bit_length() - 9)) == 0
+def is_kept(position: int) -> bool:
+    """Which points a curve keeps: the first 512, then 64 for each doubling, so about 1,200 of a million.
+
+    It goes by position alone, so that all trials keep the same ones.
+    """
+    return position < 512 or position % (1 << position.bit_length() - 7) == 0
+
+
+def thinned(observations: Sequence[tuple[str, float, float | None, float | None, float | None]]) -> list[Point]:
+    """The curve of a whole series."""
+    last = len(observations) - 1
+    return [Point(at, *seen[1:]) for at, seen in enumerate(observations) if is_kept(at) or at == last]
 
 
 @dataclass(frozen=True)

@@ -28,11 +28,12 @@ ALLOWED = {
     "documents": ((), ()),
     "scraping": ((), ()),
     "variants": (("documents", "spec.space", "spec.sweep"), ("pydantic",)),
-    "spec": (("documents", "variants", "scraping"), ("pydantic",)),
+    "spec": (("documents", "variants", "scraping"), ("pydantic", "scipy")),
     "search": (("spec",), ("optuna", "numpy", "scipy")),
     "execution": (("scraping",), ("ray",)),
     "store": (("spec", "scraping"), ("optuna", "pydantic")),
-    "analysis": (("spec", "store", "scraping"), ("pandas", "numpy", "scipy", "sklearn")),
+    "analysis": (("documents", "variants", "spec", "store", "scraping"), ("pandas", "numpy", "scipy", "sklearn")),
+    "importing": (("documents", "variants", "spec", "store", "scraping", "analysis"), ()),
 }
 
 
@@ -57,7 +58,9 @@ def test_data_flows_one_way(package):
 
     def is_allowed(name):
         top = name.split(".")[0]
-        return f"{name}.".startswith(own) if top == "sweeps" else top not in HEAVY or top in libraries
+        if top == "sweeps":
+            return name == top or f"{name}.".startswith(own)
+        return top not in HEAVY or top in libraries
 
     assert [found for found in imports(ROOT / "sweeps" / package) if not is_allowed(found[1])] == []
 

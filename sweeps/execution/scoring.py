@@ -3,17 +3,9 @@
 from array import array
 from collections.abc import Iterable
 
-from sweeps.events import Goal, Point, Progress
+from sweeps.events import Goal, Point, Progress, is_kept
 from sweeps.scraping import Observation, Reader, aggregate
 from sweeps.scraping.catalog import Entry, match, split_label
-
-ALL_OF_THE_FIRST = 512
-_PER_DOUBLING = 64
-
-
-def is_kept(position: int) -> bool:
-    """By position alone, so that all trials keep the same ones: about 1,200 of a million."""
-    return position < ALL_OF_THE_FIRST or position % ((1 << position.bit_length() - 1) // _PER_DOUBLING) == 0
 
 
 class _Series:

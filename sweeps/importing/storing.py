@@ -7,8 +7,7 @@ from itertools import repeat
 
 from sweeps.analysis.reproduce import locally
 from sweeps.errors import SpecError
-from sweeps.events import METRICS_FILE, OUTPUT_FILE, Outcome, Point
-from sweeps.execution.scoring import is_kept
+from sweeps.events import METRICS_FILE, OUTPUT_FILE, Outcome, thinned
 from sweeps.importing.runs import OldRun
 from sweeps.records import Proposal, TrialRecord
 from sweeps.scraping import Observation, Series, aggregate, append_observations
@@ -60,8 +59,7 @@ def _to_record(loaded: Loaded, number: int, run: OldRun, series: str | None) -> 
     scored = next((one for one in scraped.series if one.name == series), None)
     value = aggregate(scored.values, objective.aggregate, objective.maximize) if scored else None
     if scored:
-        points = enumerate(_observations(scored))
-        record.curve = [Point(i, *seen[1:]) for i, seen in points if is_kept(i) or i == len(scored.values) - 1]
+        record.curve = thinned(list(_observations(scored)))
 
     if scraped.outcome != "ok":
         record.outcome, record.cause = _FAILURES[scraped.outcome], scraped.failure or "the loss is not finite"

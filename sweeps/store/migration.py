@@ -9,7 +9,7 @@ from optuna.storages import JournalStorage
 from optuna.study import StudyDirection
 
 from sweeps.errors import SpecError
-from sweeps.events import Point, keeps_position
+from sweeps.events import thinned
 from sweeps.records import TRIALS, TrialRecord
 from sweeps.scraping import aggregate, scrape
 from sweeps.spec.space import Fixed
@@ -107,11 +107,7 @@ def _resolve_series(stored: StoredSweep, new: Sweep) -> str | None:
 def _rescored(record: TrialRecord, stored: StoredSweep, new: Sweep, series: str | None) -> TrialRecord:
     """Scores of two objectives must never meet in one study, so each trial is scored again from its metrics."""
     found = [observation for observation in stored.observations(record) if observation.series == series]
-    curve = [
-        Point(position, seen.value, seen.epoch, seen.step, seen.seconds)
-        for position, seen in enumerate(found)
-        if keeps_position(position) or position == len(found) - 1
-    ]
+    curve = thinned(found)
     if record.outcome not in ("complete", "no_metric"):
         return replace(record, curve=curve)
     value = (

@@ -76,6 +76,11 @@ def test_an_ambiguous_metric_exits_2_and_lists_the_series(project, cli):
     assert "test/loss" in shown
 
 
+def test_a_second_series_with_the_objectives_label_gets_a_warning(project, cli):
+    project.write("print('Epoch 1 loss 0.5'); print('Epoch 1 loss 0.7 acc 0.9')", space={"x": [1]})
+    assert "were read as loss/2" in cli("run", "s.yaml").stderr
+
+
 def test_a_missing_program_exits_2_and_writes_nothing(project, cli):
     project.write(command="no-such-trainer ${x}")
     assert "no-such-trainer" in cli("run", "s.yaml", status=2).stderr

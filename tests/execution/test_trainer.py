@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from sweeps.events import LATE_VALUES, Goal, Pattern
-from sweeps.execution import environment, scoring
+from sweeps.events import LATE_VALUES, Goal, Pattern, is_kept
+from sweeps.execution import environment
 from sweeps.scraping import read_observations
 from tests.clusters import wait_until
 from tests.execution.trials import output_of, python, shell
@@ -134,7 +134,7 @@ def test_a_long_series_is_thinned_in_events_and_whole_on_disk(trials):
 
 
 def test_a_million_points_thin_to_about_a_thousand():
-    assert 1000 < sum(map(scoring.is_kept, range(1_000_000))) < 1300
+    assert 1000 < sum(map(is_kept, range(1_000_000))) < 1300
 
 
 def test_a_trainer_that_clears_its_folder_loses_no_log(trials, tmp_path):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from sweeps.search.chart import Chart, Spots
 from sweeps.search.groups import Group, Params
@@ -87,6 +88,8 @@ class RidgeSampler(Sampler):
             self._ended = ended
         return self._posterior
 
+    # The matrices are small and the trainers have the cores, so more threads would only wait for each other.
+    @ThreadpoolController().wrap(limits=1, user_api="blas")
     def _offer(self, group: Group) -> Offer:
         posterior = self._current()
         settings = self._candidates.around(group, posterior.ridges)
