@@ -4,10 +4,11 @@ import re
 from functools import lru_cache
 
 _PHASE_WORDS = {
-    "train": "train training trn tr 训练 训练集 訓練 学習 훈련 entrenamiento treino обучение",
-    "valid": "valid val validation validating validate validated dev vld 验证 验证集 検証 검증 validación валидация",
-    "eval": "eval evaluation evaluating evaluate 评估",
-    "test": "test testing tst te 测试 测试集 テスト 테스트 prueba teste тест",
+    "train": "train training trainset trn tr 训练 训练集 訓練 学習 훈련 entrenamiento treino обучение",
+    "valid": "valid val vali vaild validation validating validate validated valset validset devset dev vld "
+    "验证 验证集 検証 검증 validación валидация",
+    "eval": "eval evaluation evaluating evaluate evl 评估",
+    "test": "test testing testset tst te 测试 测试集 テスト 테스트 prueba teste тест",
 }
 PHASES = {word: phase for phase, words in _PHASE_WORDS.items() for word in words.split()}
 HELD_OUT = ("valid", "eval", "test")
@@ -32,7 +33,10 @@ _TOTALS_SO_FAR = _set("total_timesteps num_timesteps num_updates total_env_inter
 STOP_WORDS = _set("a an the of on in at for is was are with after over to and this by has have been now its got")
 FILLER_WORDS = _set("set data dataset split network model net images samples examples phase mode")
 CLOSING_WORDS = _set("done finished complete completed end ended ends took summary results result metrics stats")
+OTHER_SPLITS = _set("holdout heldout held oof oob cv")
 BEST_WORDS = _set("best highest lowest 最佳 最好 最优")
+
+_RESULT_WORDS = _set("result value y output quality latency regret utility profit distance residual")
 
 _LOSS = r"\w*loss(?:es)?|nll|xent|ce|bce|crossentropy|logloss|smoothl1|mse|cost|损失值?|損失|손실|потери|pérdida|perte"
 _METRIC = re.compile(
@@ -56,7 +60,7 @@ _CLOCK_WORDS = _set(
 )
 _WORD = re.compile(r"[^\W_]+")
 _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[a-z]{3})(?=[A-Z](?!\d))")
-_GLUED_PHASE = re.compile(r"^(train|valid|val|test)(?=loss|acc)|^(训练集?|验证集?|测试集?)(?=\w)(?!集)", re.I)
+_GLUED_PHASE = re.compile(r"^(train|valid|val|dev|eval|test)(?=loss|acc)|^(训练集?|验证集?|测试集?)(?=\w)(?!集)", re.I)
 
 
 def spaced(label: str) -> str:
@@ -117,6 +121,11 @@ def is_metric(label: str) -> bool:
     if not found or is_incidental(label) or parts[0] in ("lambda", "num", "n", "use", "w") or parts[-1] in ("k", "p"):
         return False
     return _SETTING_WORDS.isdisjoint(parts[found[-1] + 1 :])
+
+
+def is_result(label: str) -> bool:
+    """What a program that trains nothing calls its answer."""
+    return label.lower() in _RESULT_WORDS
 
 
 def is_loss(label: str) -> bool:

@@ -25,7 +25,7 @@ SPELLINGS = {
     "[loss, acc]: [0.4, 0.8]": {"loss": 0.4, "acc": 0.8},
     "loss: tensor(0.42, device='cuda:1', grad_fn=<MeanBackward0>)": {"loss": 0.42},
     "loss: tf.Tensor(0.42, shape=(), dtype=float32) acc: np.float64(0.7)": {"loss": 0.42, "acc": 0.7},
-    "loss: [0.42], recall: [0.1, 0.2]": {"loss": 0.42},
+    "loss: [0.42], recall: [0.1, 0.2]": {"loss": 0.42, "recall/1": 0.1, "recall/2": 0.2},
     "Accuracy: 412/500 (82.4%)": {"accuracy": 82.4},
     "accuracy: 30/40": {"accuracy": 0.75},
     "Acc: 82.400% (412/500)": {"acc": 82.4},

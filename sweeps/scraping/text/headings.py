@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from sweeps.scraping.text.skeleton import OPAQUE, STAMP
+from sweeps.scraping.text.skeleton import OPAQUE, STAMP, WHOLE
 from sweeps.scraping.vocabulary import FILLER_WORDS, PHASES, STOP_WORDS, is_counter_word, phase_in, words
 
 _STARTING = {
@@ -24,6 +24,7 @@ _STARTING = {
 _REPORTING = {"result", "results", "metrics", "performance", "summary", "final", "stats", "report", "scores", "best"}
 _ENDING = {"finished", "done", "complete", "completed", "end", "ended"}
 _IS_A_VALUE = re.compile(rf"{OPAQUE}|[:=] *{STAMP}|_\w+ *[:=] *\S")
+_NUMBERED = re.compile(rf"\s*\w+(?: (?:set|data|samples|examples|images))?:? +{WHOLE}\s*")
 _CHORES = re.compile(
     r"(?:load|download|prepar|build|creat|sav|read|process|pars|generat|skip|us|split|sanity|init|tokeniz|map|cach)"
     r"(?:e|ed|ing)?|files?|size|shape|no|not|will|without|every|path|dir|config\w*|arg\w*|param\w*|loader"
@@ -35,6 +36,7 @@ class Heading(NamedTuple):
     phase: str | None
     title: str = ""  # what tells it from other headings of its phase
     is_weak: bool = False  # a bar's title: what follows a validation bar may sum up the whole epoch
+    is_numbered: bool = False  # `test 2000`, which may be the size of a split
 
 
 RECAP = Heading(None, "best", True)  # `Best iteration:`, before a line from earlier on
@@ -58,4 +60,4 @@ def as_heading(text: str, of_bar: bool) -> Heading | None:
     if not _ENDING.isdisjoint(said) and phase != "train":
         return None  # its results may follow
     is_whole_run = phase == "train" and not (_STARTING | _ENDING).isdisjoint(said)
-    return Heading(phase, "", True) if is_whole_run else Heading(phase, title, of_bar)
+    return Heading(phase, "", True) if is_whole_run else Heading(phase, title, of_bar, bool(_NUMBERED.fullmatch(text)))

@@ -62,6 +62,8 @@ def read_gap(text: str) -> Gap:
     ]
     if len(content) > 1:
         content = [token for token in content if token.lower() not in FILLER_WORDS | CLOSING_WORDS] or content
+    if content[-1:] == ["batches"] and any(map(is_metric, content)):
+        content.pop()  # `loss of 80 batches`
     suffix = body[len(stem) :]
     if "@[" not in suffix and "@" not in stem[-1:]:
         suffix = MARK.sub("", suffix)

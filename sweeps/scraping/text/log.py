@@ -10,7 +10,7 @@ from sweeps.scraping.patterns import PatternReader
 from sweeps.scraping.text.blocks import Box, SpreadDict, opens_a_dict
 from sweeps.scraping.text.drawings import Drawings
 from sweeps.scraping.text.preamble import Preamble
-from sweeps.scraping.text.skeleton import MARK, NUMBER, matcher, restore
+from sweeps.scraping.text.skeleton import MARK, NUMBER, mask_ids, matcher, restore
 from sweeps.scraping.text.tables import Header, columns_for, with_spaced_commas
 from sweeps.scraping.text.templates import Template, analyse
 from sweeps.scraping.text.tracker import Tracker
@@ -22,12 +22,20 @@ _USES_BEFORE_COMPILING = 200
 _SHORTEST_RUN, _LONGEST_RUN = 8, 256
 
 
+def _split(line: str) -> tuple[tuple[str | None, ...], list[str]]:
+    parts = NUMBER.split(line)
+    numbers = parts[1::3]
+    del parts[1::3]
+    return tuple(parts), numbers
+
+
 class Log:
     def __init__(self, findings: Findings, source: str = "") -> None:
         self._findings = findings
         self._streams: dict[int, LineSplitter] = {}
         self._templates: dict[tuple[str | None, ...], Template] = {}
         self._template_characters = 0
+        self._has_ids = False  # the last line that was looked up had one
         self._previous = analyse(("",))
         self._tracker = Tracker(findings, source)
         self._drawings = Drawings(self._tracker)
@@ -89,17 +97,28 @@ class Log:
         return len(rows)
 
     def _look_up(self, line: str) -> tuple[Template, list[str]]:
-        parts = NUMBER.split(line)
-        numbers = parts[1::3]
-        del parts[1::3]
-        key = tuple(parts)
-        template = self._templates.get(key) or self._learn(key, line)
+        key, numbers = ((), []) if self._has_ids else _split(line)
+        template = self._templates.get(key)
+        if template is None or template.has_ids:
+            masked = mask_ids(line)
+            self._has_ids = masked != line
+            key, numbers = _split(masked)
+            template = self._templates.get(key) or self._learn(key, line)
+            if self._has_ids and self._may_echo_settings(template):
+                key, numbers = _split(line)
+                template = self._templates.get(key) or self._learn(key, line)
+                template.has_ids = True
+                return template, numbers + template.constants
         template.uses += 1
         if template.uses == _USES_BEFORE_COMPILING:
             template.match = matcher(key, numbers, any_padding=template.is_plain)
         if template.match:
             self._previous.successor = template
         return template, numbers + template.constants
+
+    def _may_echo_settings(self, template: Template) -> bool:
+        """A setting's value is kept as printed, hash or not."""
+        return template.is_settings or not (template.is_plain or template.bar or self._preamble.is_over)
 
     def _learn(self, key: tuple[str | None, ...], line: str) -> Template:
         self._template_characters += len(line)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from sweeps.scraping.text.sentences import TAIL, read_sentence
+from sweeps.scraping.text.sentences import LIST, TAIL, read_sentence
 from sweeps.scraping.text.skeleton import ANY, MARK, is_decimal, slot
 from sweeps.scraping.text.statement import Statement
 from sweeps.scraping.vocabulary import PHASES, counter_kind, is_metric, phase_in, words
@@ -12,6 +12,7 @@ MAPPING_START = re.compile(r"""\{\s*u?["'][^"']{1,200}["']\s*[:=]|\[\(u?'[^']{1,
 _TOKEN = re.compile(r"""u?"((?:[^"\\]|\\.)*)"|u?'([^']*)'|([{}\[\]():,=])|([^\s{}\[\]():,='"][^{}\[\]():,='"]*)""")
 _TUPLE = re.compile(r"""\((u?'[^']{1,200}'),([^()]*)\)""")
 _SINGLE = re.compile(rf"\[\s*({ANY})\s*\]")
+_LISTED = re.compile(rf"(?<=['\"]:) *(?:array\()?\[ *({LIST.pattern})(?:(?:, dtype=\w+)?\))?")
 _NAME_KEYS = {"metric", "name", "tag", "key", "metric_name"}
 _GROUP_KEYS = {"dataset", "task", "event", "type", "split", "mode", "phase", "stage", "set", "prefix", "subset"}
 _WRAPPERS = {
@@ -33,6 +34,7 @@ _STAMP_KEYS = {"timestamp", "time_ms", "ts", "lineno", "pid", "wall_time", "date
 def read_mapping(text: str, start: int, into: Statement) -> None:
     read_sentence(text[:start], into)
     body = _SINGLE.sub(r"\1", text[start:])
+    body = _LISTED.sub(lambda found: f' "[{" ".join(MARK.findall(found[1]))}]"', body)
     if body.startswith("["):
         body = "{" + _TUPLE.sub(r"\1:\2", body[1:]).replace("]", "}")
     end = body.rfind("}") + 1 or len(body)
@@ -42,7 +44,7 @@ def read_mapping(text: str, start: int, into: Statement) -> None:
 
 
 def _flatten(text: str) -> Iterator[tuple[str, str]]:
-    """Each scalar under its keys, joined by slashes. Lists are skipped."""
+    """Each scalar under its keys, joined by slashes. Lists are skipped, unless they are quoted."""
     path: list[str | None] = []  # None stands for a list
     key = last = None
     for token in _TOKEN.finditer(text):
@@ -64,14 +66,16 @@ def _flatten(text: str) -> Iterator[tuple[str, str]]:
 
 
 def read_pairs(pairs: Iterable[tuple[str, str]], into: Statement) -> None:
-    """Keys are labels as they stand. A value counts if it is one number."""
+    """Keys are labels as they stand. A value counts if it is one number, or a metric's short list."""
     into.keyed = True
-    numbers, name = [], None
+    numbers, lists, name = [], [], None
     for key, value in pairs:
         tail = TAIL.fullmatch(value, 1) if MARK.match(value) else None
         plain = key.rpartition("/")[2].lower()
         if tail:
             numbers.append((key, plain, value[0], tail))
+        elif value[:1] == "[" and LIST.fullmatch(value[1:].lstrip()) and is_metric(key):
+            lists.append((key, MARK.findall(value)))
         elif plain in _NAME_KEYS and name is None:
             name = value
         elif plain in _GROUP_KEYS or value.lower() in PHASES:
@@ -89,3 +93,5 @@ def read_pairs(pairs: Iterable[tuple[str, str]], into: Statement) -> None:
         elif plain not in _STAMP_KEYS and words(key) and (is_decimal(mark) or not tail["total"]):
             label = name if name and is_long_form and plain == "value" else key
             into.add(label, label, mark, (tail["unit"] or "").strip() or None)
+    for key, marks in lists:
+        into.add_list(key, key, marks)

@@ -9,10 +9,12 @@ from sweeps.scraping.text.skeleton import is_decimal, restore, slot
 from sweeps.scraping.text.templates import Template
 from sweeps.scraping.text.tracker import Tracker
 from sweeps.scraping.text.values import counter
-from sweeps.scraping.vocabulary import is_rate, is_setting
+from sweeps.scraping.vocabulary import is_rate, is_result, is_setting
 
 _MAX_SETTINGS = 5000
 _CERTAIN_LINES = 50
+_MAX_REPEATS = 2000
+_CHANGES_OF_A_METRIC = 10
 
 
 class _Doubt(NamedTuple):
@@ -20,6 +22,8 @@ class _Doubt(NamedTuple):
     numbers: list[str]
     line: str
     keys: list[str]  # under which it is in the config meanwhile
+    is_announced: bool  # it stood under a heading such as `Arguments:`
+    earlier: list[tuple[Template, list[str], str]]  # the lines like it so far
 
 
 class Preamble:
@@ -73,20 +77,20 @@ class Preamble:
         if self._has_metrics:
             return any(one.is_metric or not is_setting(one.label) for one in says.fields)
         if any(one.is_measured for one in says.fields):
-            return not (settings.announced and len(says.fields) == 1)
+            return not (settings.announced and len({one.label for one in says.fields}) == 1)
         return any(one.is_metric for one in says.fields) and not settings.in_block and not template.names_a_setting
 
     def _read_setting(self, template: Template, numbers: list[str], line: str) -> None:
         says, settings = template.says, self._settings
         identity = _identity(template)
         doubt = self._doubts.get(identity)
-        if doubt and _is_news(doubt, template, numbers):
+        if doubt and (_is_news(doubt, template, numbers) or len(doubt.earlier) >= _MAX_REPEATS):
             self._has_metrics = True
             self._believe(self._doubts.pop(identity))
             self._tracker.record(template, numbers, line)
             return
         self._is_lone_doubt = not (settings.in_block or settings.announced)
-        keys = self._keep(template, numbers, only_settings=False)
+        keys = self._keep(template, numbers, only_settings=template.is_noise)
         if not keys:
             is_heading = (
                 len(template.body) < 120 and ANNOUNCEMENT.search(template.body) and " end " not in template.body
@@ -96,8 +100,10 @@ class Preamble:
             self._tracker.advance(template, numbers)
         could_be_metric = not says.is_counted and not all(is_setting(one.label) for one in says.fields)
         if could_be_metric and len(self._doubts) < _MAX_SETTINGS:
+            earlier = doubt.earlier if doubt else []
+            earlier += [doubt[:3]] if doubt else []
             self._doubts.pop(identity, None)
-            self._doubts[identity] = _Doubt(template, numbers, line, keys)
+            self._doubts[identity] = _Doubt(template, numbers, line, keys, settings.announced, earlier)
 
     def _keep(self, template: Template, numbers: list[str], only_settings: bool) -> list[str]:
         """Before training, a later value overrides an earlier one. After, the learning rate moves on its own."""
@@ -119,20 +125,25 @@ class Preamble:
         if template.says.fields:
             self._tracker.record(template, numbers, line)
 
-    def _believe(self, doubt: _Doubt | None) -> None:
+    def _believe(self, doubt: _Doubt | None, stays_a_setting: bool = False) -> None:
         if doubt:
-            for key in doubt.keys:
+            for key in [] if stays_a_setting else doubt.keys:
                 if not is_setting(key):
                     self._config.pop(key, None)
-            self._tracker.record(doubt.template, doubt.numbers, doubt.line)
+            for template, numbers, line in [*doubt.earlier, doubt[:3]]:
+                self._tracker.record(template, numbers, line)
 
     def close(self, has_failed: bool) -> None:
         doubts = list(self._doubts.values())
         for doubt in [] if has_failed or self.is_over else doubts:
             fields = doubt.template.says.fields
-            is_likely = doubt is doubts[-1] or any(is_decimal(one.mark) for one in fields)
-            if any(one.is_measured for one in fields) or (is_likely and not self._has_metrics):
+            is_answer = not doubt.is_announced and len(fields) == 1 and is_result(fields[0].label)
+            if is_answer or any(one.is_measured for one in fields) or (doubt is doubts[-1] and not self._has_metrics):
                 self._believe(doubt)
+            elif not self._has_metrics and any(
+                is_decimal(one.mark) or one.is_metric or not doubt.is_announced for one in fields
+            ):
+                self._believe(doubt, stays_a_setting=True)  # nothing says which it is
 
 
 def _identity(template: Template) -> Hashable:
@@ -140,8 +151,16 @@ def _identity(template: Template) -> Hashable:
 
 
 def _is_news(doubt: _Doubt, template: Template, numbers: list[str]) -> bool:
+    is_often = len(doubt.earlier) >= _CHANGES_OF_A_METRIC
     return any(
-        (new.is_metric or (is_decimal(new.mark) and not is_setting(new.label) and template.body[:1] not in " \t"))
+        (
+            new.is_metric
+            or (
+                (is_decimal(new.mark) or (is_often and " " not in new.printed) or is_result(new.label))
+                and not is_setting(new.label)
+                and template.body[:1] not in " \t"
+            )
+        )
         and numbers[slot(new.mark)] != doubt.numbers[slot(old.mark)]
         for old, new in zip(doubt.template.says.fields, template.says.fields, strict=True)
     )

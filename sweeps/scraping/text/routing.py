@@ -40,7 +40,9 @@ class Router:
     def open(self, heading: Heading) -> None:
         if heading is self.heading:
             return
-        if heading.is_weak and not heading.phase and self.heading and not self._under_heading:
+        if heading.is_numbered and self.heading and self.heading.is_numbered and not self._under_heading:
+            heading = Heading(None, is_weak=True, is_numbered=True)  # a list of the splits' sizes
+        elif heading.is_weak and not heading.phase and self.heading and not self._under_heading:
             heading = self.heading._replace(title=heading.title)  # a title under a phase's heading
         self.heading, self._under_heading = heading, []
 

@@ -14,6 +14,8 @@ from sweeps.scraping.vocabulary import (
     is_loss,
     is_metric,
     is_rate,
+    is_result,
+    is_setting,
     phase_in,
     words,
 )
@@ -27,15 +29,18 @@ TAIL = re.compile(
     rf"(?:\.(?![\w.]))?(?:%?(?: */ *| of | out of )(?P<total>{ANY}|\?|Unknown)(?P<third>(?:%? ?/ ?{ANY})*))?"
     rf"(?:(?P<unit>(?:{_UNIT})(?![A-Za-z\d_])| %| (?:{_UNIT})(?![\w/@-]| ?[:=]| +{DECIMAL}(?! ?(?:s|sec)\b)))"
     rf"(?P<more>(?<=[hms])(?: ?{ANY}(?:m|s|ms)\b| ?{ANY}m(?={ANY}))*)?)?"
-    rf"(?: ?(?:±|\+-|\+/-|\+) ?{ANY}%?)?"
+    rf"(?: ?(?:±|\+-|\+/-|\+) ?{ANY}(?:%|m?s\b)?)?"
     rf"(?: *\( *(?:(?i:avg|average|mean)[:= ]*)?(?P<aside>{ANY}) ?(?P<percent>%)?(?:/{ANY}|[a-z ]{{0,4}})\))?"
 )
+# The rest of a short list, from its first number: one metric at several cut-offs, or for several classes.
+LIST = re.compile(rf"(?=[^\]]{{0,200}}{DECIMAL}){ANY}\.?(?:(?:,\s*|\s+){ANY}\.?){{1,9}}\s*\]")
 _DURATION_PART = re.compile(rf"({ANY})([a-z]+)")
 _COUNTER_AFTER = re.compile(
     r"(?i)(?:st|nd|rd|th)?\]? ?(batches|batch|steps|iters|iterations|epochs?|轮|个epoch|次迭代|步)"
     rf"(?![a-z_]| *[:=\[#]| +{ANY})"
 )
 _PARALLEL_LISTS = re.compile(rf"[\[(]([^\[\]():=]{{3,120}})[\])] *[:=] *[\[(]((?:{ANY}%?,? *){{2,}})[\])]")
+_BATCH_RANGE = re.compile(rf"({WHOLE}) ?epoch:(\w+):{WHOLE}-({WHOLE}) ?batch\b")  # `3epoch:train:41-80batch`
 _COMPARISON = re.compile(
     r"(?i)(?:\S+ ){0,2}\S+ (?:did not |has not |hasn't |not )?(?:improved?|(?:de|in)creased)\b(?= from| by| *\(|:).*"
     rf"|\(\* {WHOLE} = [^)]*\)|(?:best|previous|prev)?[: ]*{DECIMAL}%? *(?:-+>|→) *{DECIMAL}.*"
@@ -63,6 +68,7 @@ _REACH = 160  # characters before a number in which its label is looked for
 def read_sentence(text: str, into: Statement) -> None:
     if re.search(r"(?i)improve|creased|->|→|\(\* ", text):
         text = _COMPARISON.sub(" ", text) if len(text) < 1000 else text
+    text = _BATCH_RANGE.sub(r"epoch \1 \2 batch \3 ", text)
     _Sentence(_PARALLEL_LISTS.sub(_pair_up, text), into).read()
 
 
@@ -136,6 +142,9 @@ class _Sentence:
         into.note(gap.context)
         if not is_decimal(mark) and is_metric(gap.label) and re.match(rf",{WHOLE}", self._text[end : end + 2]):
             into.has_decimal_comma = True
+        if is_metric(gap.label) and (listed := LIST.match(self._text, tail.start() - 1)) and "[" in gap.joint:
+            into.add_list(gap.printed, gap.label, MARK.findall(listed[0]))
+            return listed.end()
         if self._is_a_value(gap, mark, tail):
             self._add(gap, mark, tail)
         else:
@@ -233,8 +242,18 @@ class _Sentence:
             return True
         if is_metric(gap.label) or is_rate(gap.label):
             return is_decimal(mark) or words(gap.printed)[-1] not in STOP_WORDS
+        if self._is_a_bare_result(gap, follows):
+            return True
         is_short = len(gap.printed.split()) <= 3 and words(gap.printed)[-1] not in STOP_WORDS and "|" not in gap.joint
         return is_short and bool(is_decimal(mark) or tail["unit"] or self._into.fields or "_" in gap.label)
+
+    def _is_a_bare_result(self, gap: Gap, follows: str) -> bool:
+        """`result 3` and `step 5 hops 3`, whose number may well have a point on the next line."""
+        label = gap.printed
+        if not label.isalpha() or gap.joint.strip() or words(gap.context) or follows.lstrip()[:1] not in ",;|":
+            return False
+        is_other = label.lower() in STOP_WORDS or is_setting(label) or phase_in(label) or counter_kind(label)
+        return is_result(label) or (self._into.is_counted and not is_other and not label.lower().startswith("epoch"))
 
     def _add(self, gap: Gap, mark: str, tail: re.Match[str]) -> None:
         into, unit = self._into, (tail["unit"] or "").strip() or None

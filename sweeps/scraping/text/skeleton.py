@@ -1,7 +1,7 @@
 """A line with its numbers taken out. Lines that differ only in their numbers are analysed once.
 
 In a skeleton each number is one private-use character, whose code says which number of the line it is and whether
-it had a decimal point. The analysis never sees a value, so a value cannot change a name.
+it had a decimal point or a negative exponent. The analysis never sees a value, so a value cannot change a name.
 """
 
 import re
@@ -14,7 +14,7 @@ from sweeps.scraping.vocabulary import is_counter_word, is_metric
 NUMBER = re.compile(
     r"([-\d](?:(?<![A-Za-z\d_@.^].)|(?<=[Ss]tep\d)|(?<=[Ii]ter\d))"
     r"(?<![A-Za-z]-\d)(?<![A-Za-z]\d\d-\d)(?<![-+)\]]-)(?:(?<=\d)|\d)\d*"
-    r"(?:(?=,)(?<!\b0)(?<!\d{4})(?<!\[\d)(?:,\d{3}(?!\d))+)?(?:(\.)\d+)?(?:[eE][-+]?\d+)?)",
+    r"(?:(?=,)(?<!\b0)(?<!\d{4})(?<!\[\d)(?:,\d{3}(?!\d))+)?(?:(\.|[eE]-(?!\d+[eE]))\d+)?(?:[eE][-+]?\d+)?)",
     re.ASCII,
 )
 
@@ -41,7 +41,7 @@ def _mark(index: int, decimal: bool) -> str:
 
 
 def build(key: tuple[str | None, ...]) -> str:
-    """`key` is NUMBER.split(line) without the numbers: text, "." or None, text, ..."""
+    """`key` is NUMBER.split(line) without the numbers: text, ".", "e-" or None, text, ..."""
     return "".join(
         _mark(index // 2, bool(part)) if index % 2 else MARK.sub(" ", part or "") for index, part in enumerate(key)
     )
@@ -56,8 +56,9 @@ def matcher(key: tuple[str | None, ...], sample: list[str], any_padding: bool) -
             pieces.append(re.escape(bare) + (" *" if bare.endswith(("(", "[", ":", "=")) else " +"))
         else:
             pieces.append(re.escape(text or ""))
-        whole = r"(-?\d+)" if number.isdigit() else r"((?!0,)-?\d+(?:,\d\d\d)*(?:[eE][-+]?\d+|))"
-        pieces.append(r"(-?\d+\.\d+(?:[eE][-+]?\d+|))" if point else whole)
+        whole = r"(-?\d+)" if number.isdigit() else r"((?!0,)-?\d+(?:,\d\d\d)*(?:[eE]\+?\d+|))"
+        decimal = r"(-?\d+\.\d+(?:[eE][-+]?\d+|))" if point == "." else r"(-?\d+[eE]-\d+)"
+        pieces.append(decimal if point else whole)
     return re.compile("".join(pieces) + re.escape(key[-1] or ""), re.ASCII).fullmatch
 
 
@@ -72,7 +73,7 @@ _STAMPS = re.compile(
     rf"\b{_MONTH}[ -]+{WHOLE},?(?: {WHOLE})? {_CLOCK}(?: {WHOLE})?"
     rf"|{WHOLE}(?:-{WHOLE}-{WHOLE}|/{WHOLE}/{WHOLE}(?= {_CLOCK}))(?:[ _-]?{_CLOCK})?"
     rf"|\b[IWEF]\d{{3,8}} {_CLOCK}(?: +{WHOLE})?"
-    rf"|(?:(?<![^\[(])|(?<=[A-Z\]] ))(?:{WHOLE}[-/]{WHOLE}|{DECIMAL}\.\d+) {WHOLE}:{WHOLE}:{ANY}"
+    rf"|(?:(?<![^\[(])|(?<=[A-Z\]] ))(?:{WHOLE}[-/]{WHOLE}|{DECIMAL}\.\d+)[ |_-]{WHOLE}:{WHOLE}:{ANY}"
     rf"|(?<![Ee]poch )(?<![Ss]tep )(?<![Ii]ter )(?:{WHOLE} days?, )?{_CLOCK}"
 )
 _TOKEN = re.compile(r"[^\s,;|'\"()\[\]{}=:]+")
@@ -96,6 +97,21 @@ _ALARM = re.compile(r"(?i)skipping|stopping|detect|warning|encounter|abort|exiti
 _GLUED = re.compile(r"\b([A-Za-z][A-Za-z_]*?)(?:[-_]|\.{2,})?(\d+(\.\d+(?:e[-+]?\d+)?)?)(?![A-Za-z\d.])")
 _BARE_POINT = re.compile(r"(?<=[\s:=])-?\.\d+(?:e[-+]?\d+)?")
 _DURATION_PART = re.compile(rf"(?<={ANY}[hms])(\d+(?:\.\d+)?)([hms]+)(?:(\d+(?:\.\d+)?)(?=s))?")
+
+
+_ID = re.compile(
+    r"(?<![\w.])(?:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}\b"
+    r"|(?!\d+(?:e\d{0,2})?\b)(?:0x)?[\da-f]{7,}\b(?!\.\d)"
+    r"|(?:(?<=\bid[=:])|(?<=\bid: )|(?<=\bid['\"]: ['\"]))[\w-]{6,}\b(?![.:=@])"
+    r"|(?:(?<=_id[=:])|(?<=_id: )|(?<=_id['\"]: ['\"]))(?=\d*[a-z])[\w-]{6,}\b(?![.:=@])"
+    r"|[\w-]+\.(?:png|jpe?g|wav|flac|np[yz]|pth?|ckpt)\b)",
+    re.ASCII,
+)
+
+
+def mask_ids(line: str) -> str:
+    """Hides hashes and the names of samples, which would make each line a kind of its own."""
+    return _ID.sub(OPAQUE, line)
 
 
 def mask_stamps(skeleton: str) -> str:

@@ -10,6 +10,7 @@ from sweeps.scraping.text.skeleton import MARKS, is_decimal, slot
 from sweeps.scraping.vocabulary import (
     BEST_WORDS,
     HELD_OUT,
+    OTHER_SPLITS,
     STOP_WORDS,
     is_counter_word,
     is_incidental,
@@ -105,6 +106,8 @@ class Statement:
             label = self._implied_label(own_phase, hint)
         new = Field(printed, own_phase, label, mark, unit, part, hint)
         if own_phase is None and not is_incidental(label):
+            if self.phase == "train" and not OTHER_SPLITS.isdisjoint(words(label)):
+                self.phase = None
             new.phase = self.phase
             if self._copies(new) and self.fields[-1].phase == new.phase and self.phase in HELD_OUT and not hint:
                 new.phase = None  # `val_loss=0.4 loss=0.3`
@@ -116,6 +119,14 @@ class Statement:
         self._labels[new.key[:3]] += 1
         self.fields.append(new)
         return new
+
+    def add_list(self, printed: str, label: str, marks: list[str]) -> None:
+        """Each item is a series, numbered from 1."""
+        part = self.part
+        for place, mark in enumerate(marks, 1):
+            self.part = f"{part}-{place}".lstrip("-")
+            self.add(printed, label, mark)
+        self.part = part
 
     def _copies(self, new: Field) -> int:
         return self._labels[new.key[:3]]

@@ -15,6 +15,7 @@ _WIDE_GAP = re.compile(r"\s*\t\s*|\s{2,}")
 _VALUE = re.compile(
     rf"(?:{ANY}(?: ?/ ?{ANY})? ?(?:%|[A-Za-z]{{1,3}})?(?: ?(?:±|\+-|\+/-) ?{ANY}| ?\({ANY}%?\))?"
     rf"|{STAMP}+|{OPAQUE})[ *:]*"
+    rf"|\[[\s,.{MARKS}]+\]"
     r"|-*|N/A|n/a|None|No log|True|False|[*+]"
 )
 _HEADER_CELL = re.compile(rf"[^{STAMP}{OPAQUE}=]*")
@@ -135,6 +136,7 @@ def columns_for(header: Header, cells: Cells, line: str | None) -> Cells | None:
 
 def read_row(columns: Cells, cells: Cells) -> Statement:
     row = Statement()
+    columns = ("epoch", "global step", *columns[2:]) if columns[:2] == ("E", "#") else columns  # as spaCy has them
     titles = [cell for cell in cells if not _VALUE.fullmatch(cell)]
     title = " ".join(titles)
     pairs = [(column, cell.rstrip(" *:")) for column, cell in zip(columns, cells, strict=True) if cell not in titles]

@@ -19,10 +19,12 @@ from sweeps.scraping.text.statement import Statement
 from sweeps.scraping.vocabulary import STOP_WORDS, is_metric, is_rate, is_setting, words
 
 _NOISE = re.compile(
-    r"\w(?:Warning|Error|Exception): |\[Warning\] |^\s*File \"|^wandb: +\S+ [▁-█]+$"
+    r"\w(?:Warning|Error|Exception): |\[Warning\] |^\s*File \""
     rf"|^\s*\([\w{MARKS}-]+\): |\((?:in_features|kernel_size)="  # a model's layers
     r"|^\s*(?:print|logger\.\w+|logging\.\w+)\(|^\s*(?:def|assert|raise|import) "  # source code
 )
+# All that W&B prints, but for its agent's `key: value` and its summary's `key 0.3`.
+_BANNER = re.compile(rf"wandb:(?! +\t\S+: |\s+(?!Tracking|Run |Synced)\S+(?: \S+)? {ANY}\s*$)(?:$| )(?!Run summary)")
 _WARNING = re.compile(rf"{OPAQUE}:{ANY}: \w*Warning: .*")  # Python's, which may land at the end of any line
 _NEW_RUN = re.compile(
     r"(?i)fold|\brun\b|seed|trial|start|begin|resum|repe[at]"
@@ -30,6 +32,7 @@ _NEW_RUN = re.compile(
 )
 _CALL = re.compile(r"\b([A-Z]\w*|\w*(?:config|args))\(\s*(?:\w+=|$)")
 _RECORD = re.compile(r"best|highest|lowest|improved|improvement|.*最[佳好优].*")
+_SAVING = re.compile(r"(?i)\W*sav(?:ing|ed)\b.{0,60}\bwith ")  # printed only when a record is broken
 _NAMES_A_SETTING = re.compile(r"(?<![\w.])[^\W\d][\w.]{0,99}(?=['\"]? *[:=])")
 
 
@@ -47,6 +50,7 @@ class Template:
     is_boxed: bool = False
     awaits_value: bool = False  # `Accuracy:`, with its number on the next line
     is_blank: bool = False  # or a ruled line
+    is_noise: bool = False  # a warning, source code or a model's layer
     is_settings: bool = False  # whatever numbers it holds, they are not measurements
     names_a_setting: bool = False
     is_plain: bool = False  # a finished line with a counter or a metric, and nothing else to it
@@ -54,6 +58,7 @@ class Template:
     speaks_of_a_run: bool = False  # a fold, a seed or a fresh start, after which epochs may start again
     sign: str | None = None  # of the run's health
     rows: dict[tables.Cells, "Template"] = field(default_factory=dict)  # this row, under each header
+    has_ids: bool = False  # it was made from a line whose hashes were left in
     uses: int = 0
     match: Callable[[str], re.Match[str] | None] | None = None  # once it has been used often enough to pay
     successor: "Template | None" = None  # the last one with a `match` that came after it
@@ -82,9 +87,11 @@ def analyse(key: tuple[str | None, ...]) -> Template:
     template = Template(says, bones[prefix.end :], simplifier.constants, ending)
     if prefix.rank:
         says.rank = skeleton.slot(prefix.rank if MARK.match(prefix.rank) else simplifier.constant(prefix.rank, False))
-    if not text.strip() or tables.RULE.fullmatch(text):
+    if not text.strip() or tables.RULE.fullmatch(text) or _BANNER.match(text):
         template.is_blank = True
-    elif not _NOISE.search(text):
+    elif _NOISE.search(text):
+        template.is_noise = True
+    else:
         _read(template, text)
     return template
 
@@ -115,7 +122,7 @@ def _read(template: Template, text: str) -> None:
         pair = tables.boxed_pair(text)
         template.is_boxed = bool(pair and (template.row or pair[0].endswith("/")))
     template.is_record = any(map(_RECORD.fullmatch, says.head)) or (
-        bool(says.fields) and says.fields[0].is_record and says.fields[0].is_metric
+        bool(says.fields) and says.fields[0].is_metric and (says.fields[0].is_record or bool(_SAVING.match(text)))
     )
     template.awaits_value = not says.fields and text.rstrip().endswith(":") and is_metric(read_gap(text[-100:]).label)
     template.is_settings = not bar and _is_settings(says, text)
