@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from sweeps.errors import SpecError, SweepError, did_you_mean
 from sweeps.events import Executor, Finished, Order, Progress, Started
+from sweeps.execution.scoring import contenders
 from sweeps.limits import Limits
 from sweeps.observer import Observer
 from sweeps.records import Proposal, TrialRecord
@@ -16,6 +17,7 @@ from sweeps.search import Search
 from sweeps.spec.load import Loaded
 from sweeps.spec.orders import echo_warnings, make_order, possible_needs
 from sweeps.store import Writer
+from sweeps.store.changes import ambiguity
 from sweeps.store.cleaning import Cleaner
 from sweeps.store.reader import Ending
 
@@ -160,7 +162,7 @@ class Driver:
     def _on_started(self, event: Started) -> None:
         record = self.running[event.number]
         record.started_at, record.command = time.time(), list(event.command)
-        record.node, record.devices = event.node, list(event.devices)
+        record.node, record.devices, record.ran_in = event.node, list(event.devices), event.folder
         self.limits.started()
         self.writer.describe(record)
         self._observer.trial_started(record)
@@ -210,18 +212,21 @@ class Driver:
             self._stop(Stop(self._why_broken(), "broken", error=SweepError))
 
     def _score(self, record: TrialRecord, event: Finished) -> None:
-        pinned, metric = self.writer.series, self.sweep.objective.metric
-        if pinned is None and len(event.matches) > 1:
-            record.outcome, record.cause = "no_metric", f"{metric!r} matches several series"
-            listed = ", ".join(event.matches)
-            reason = f"The objective's metric {metric!r} matches several series: {listed}. Name one of them."
-            self._stop(Stop(reason, "broken", error=SpecError))
-        elif event.outcome == "complete" and pinned is not None and event.matches != (pinned,):
+        pinned, matches = self.writer.series, event.matches
+        if pinned is not None:  # perhaps since this trial started
+            matches = contenders(pinned, matches) if pinned in (*matches, *event.metrics) else ()
+        if len(matches) > 1:
+            record.outcome, record.rivals = "no_metric", list(matches)
+            record.cause = f"{self.sweep.objective.metric!r} matches several series"
+            # Trials that are nearly done can be scored again, but the first ones are quickly run again.
+            reason = ambiguity(self.sweep, record, self._has_result)
+            self._stop(Stop(reason, "broken", at_once=not self._has_result, error=SpecError))
+        elif event.outcome == "complete" and not matches:
             record.outcome, record.cause = "no_metric", f"it has no series {pinned!r}, which the other trials score"
         elif event.outcome == "complete":
             record.value = event.value
             if pinned is None:
-                self._pin(event.matches[0], record)
+                self._pin(matches[0], record)
 
     def _pin(self, series: str, record: TrialRecord) -> None:
         self.writer.pin_series(series)
@@ -263,9 +268,7 @@ class Driver:
                 self._stop(Stop(f"trial {record.number} reached the target", "finished", at_once=False))
 
     def _first_trials(self) -> list[TrialRecord]:
-        own = (
-            record for record in self.writer.records if record.kind != "imported" and record.outcome != "interrupted"
-        )
+        own = (record for record in self.writer.records if record.costs_budget and record.outcome != "interrupted")
         return [record for _, record in zip(range(BROKEN_AFTER), own, strict=False)]
 
     def _is_broken(self, at_least: int) -> bool:

@@ -36,7 +36,7 @@ class Pattern:
 
 @dataclass(frozen=True)
 class Goal:
-    """What to score. Once a sweep has recorded `series`, no other series will do."""
+    """What to score. Once a sweep has recorded `series`, no other series is scored."""
 
     metric: str
     maximize: bool
@@ -93,6 +93,7 @@ class Started:
     command: tuple[str, ...]  # as it ran, with the late values filled in
     node: str = ""
     devices: tuple[str, ...] = ()
+    folder: str = ""  # as its first node sees it
 
 
 @dataclass(frozen=True)

@@ -46,10 +46,13 @@ class TrialRecord:
     tail: str = ""
     losses: int = 0  # workers or nodes lost by this trial and those that it retries
     abandoned: bool = False  # interrupted with no retries left: it costs budget and does not run again
+    superseded: bool = False  # failed before the sweep was mended: it costs no budget and runs again
+    rivals: list[str] = field(default_factory=list)  # the series that the objective matched, if there were several
 
     folder: str = ""  # relative to the sweep's folder
     variant: str = ""  # its ${sweep.variant}
     command: list[str] = field(default_factory=list)
+    ran_in: str = ""  # its folder as `command` spells it
     started_at: float | None = None  # seconds since the Unix epoch
     seconds: float = 0
     clock: float = 0  # how much of `budget.time` was used when it ended; 0 if its time costs no budget
@@ -60,6 +63,8 @@ class TrialRecord:
 
     source: str = ""  # of an imported run: where it came from
     fingerprint: str = ""  # of an imported run: its content, so that it is imported once
+    echoed: dict[str, Any] = field(default_factory=dict)  # of an imported run: the settings in its log
+    variant_settings: dict[str, Any] | None = None  # of an imported run: those of the variant it is named after
     mismatch: str = ""  # of an imported run: how its fixed settings differ; such a run never wins
 
     @classmethod
@@ -70,4 +75,4 @@ class TrialRecord:
 
     @property
     def costs_budget(self) -> bool:
-        return self.kind != "imported" and (self.outcome != "interrupted" or self.abandoned)
+        return self.kind != "imported" and not self.superseded and (self.outcome != "interrupted" or self.abandoned)

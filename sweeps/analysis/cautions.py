@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from sweeps.analysis.best import Best
-from sweeps.analysis.cells import cell_of, is_evidence, label, spelled, split, values_of
+from sweeps.analysis.cells import cell_of, has_result, is_evidence, label, spelled, split, values_of
 from sweeps.records import TrialRecord
 from sweeps.spec.space import Choice, Range
 from sweeps.spec.sweep import Sweep
@@ -36,6 +36,13 @@ def about_winners(sweep: Sweep, records: Sequence[TrialRecord], winners: Sequenc
         yield (
             f"Every repeat of trial {some(ignored)} gave the very same value, so they count as single runs. "
             "Pass ${sweep.seed} to the trainer."
+        )
+    if forbidden := [record.number for record in records if has_result(record) and not sweep.permits(record.params)]:
+        yield f"Trials that break a constraint cannot win: {some(forbidden)}."
+    if torn := next((record for record in records if record.rivals), None):
+        yield (
+            f"In trial {torn.number} the objective {sweep.objective.metric!r} matches several series: "
+            f"{some(torn.rivals)}. Any values here are of {torn.rivals[0]}."
         )
     if mismatched := [f"trial {record.number} ({record.mismatch})" for record in records if record.mismatch]:
         yield f"Imported runs whose fixed settings differ are left out: {some(mismatched, '; ')}."

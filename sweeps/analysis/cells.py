@@ -58,7 +58,7 @@ def has_result(record: TrialRecord) -> bool:
 
 def is_evidence(record: TrialRecord) -> bool:
     """Whether the trial says something about its settings, if only that they fail."""
-    return record.outcome not in (None, "interrupted") and not record.mismatch
+    return record.outcome not in (None, "interrupted") and not (record.mismatch or record.superseded)
 
 
 def score(sweep: Sweep, value: float | None) -> float:
@@ -71,7 +71,8 @@ def score(sweep: Sweep, value: float | None) -> float:
 def winner(sweep: Sweep, records: Iterable[TrialRecord]) -> TrialRecord | None:
     """The best trial, the earliest of equals. A repeat measures a winner and cannot be one."""
     candidates = (record for record in records if has_result(record) and record.kind != "repeat")
-    return max(candidates, key=lambda record: (score(sweep, record.value), -record.number), default=None)
+    ranked = sorted(candidates, key=lambda record: (-score(sweep, record.value), record.number))
+    return next((record for record in ranked if sweep.permits(record.params)), None)
 
 
 def searched_role(sweep: Sweep, role: Role) -> str | None:

@@ -57,8 +57,7 @@ class Reproducer:
     def command(self, record: TrialRecord) -> str:
         """A shell line. The results may have moved since the trial ran, and its paths move with them."""
         folder = self._folder / record.folder
-        old_folder = re.compile(rf"/.*/{re.escape(record.folder)}(?=/|$)")
-        words = [old_folder.sub(lambda _: str(folder), word) for word in record.command]
+        words = [word.replace(record.ran_in, str(folder)) if record.ran_in else word for word in record.command]
         env = [f"{name}={value}" for name, value in self._env(record, folder).items()]
         return f"cd {shlex.quote(self._sweep.workdir)} && {shlex.join(['env', *env, *words] if env else words)}"
 

@@ -79,7 +79,7 @@ def _run(
         watch = Watch(order, rank, devices, logs, gateway)
         # Since the supervisor holds the gateway's line too, that line closes only when the whole tree is gone.
         running = supervisor.start(command, logs.output, held=[gateway.fileno(), occupancy])
-        gateway.send(Started(order.number, order.command))
+        gateway.send(Started(order.number, order.command, folder=order.folder))
         return watch.follow(running)
 
 

@@ -167,7 +167,7 @@ class Flight:
         hellos = [part.hello for part in self._parts if part.hello]
         node = ",".join(hello.node_name for hello in hellos)
         devices = tuple(device for hello in hellos for device in hello.devices)
-        self._gateway.report(Started(started.number, started.command, node, devices))
+        self._gateway.report(Started(started.number, started.command, node, devices, started.folder))
 
     def _append(self, name: str, data: bytes) -> None:
         if self._write_error:

@@ -1,11 +1,21 @@
 """Keeps a running trial's series, and picks the points of its objective that go to the study."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sweeps.events import Goal, Point, Progress, is_kept
 from sweeps.scraping import Observation, Reader, aggregate
 from sweeps.scraping.catalog import Entry, match, split_label
+
+
+def contenders(recorded: str, matches: Sequence[str]) -> tuple[str, ...]:
+    """The series that a sweep has been scoring, and those of a trial's `matches` that the user may have meant instead.
+
+    The first trial may have ended well before its test phase. A stray line of the same phase is no reason to stop.
+    """
+    if recorded in matches:
+        matches = [name for name in matches if split_label(name)[0] != split_label(recorded)[0]]
+    return (recorded, *matches)
 
 
 class _Series:
@@ -43,13 +53,14 @@ class Scoreboard:
 
     @property
     def matches(self) -> tuple[str, ...]:
-        if self._goal.series:
-            names = [self._goal.series]
-        elif self._goal.metric in self._series:
+        if self._goal.metric in self._series:
             names = [self._goal.metric]
         else:
             names = list(dict.fromkeys([*self._earlier_matches, *self._reader.match(self._goal.metric)]))
-        return tuple(name for name in names if name in self._series)
+        names = [name for name in names if name in self._series]
+        if (recorded := self._goal.series) is None:
+            return tuple(names)
+        return contenders(recorded, names) if recorded in self._series else ()
 
     @property
     def last_values(self) -> dict[str, float]:

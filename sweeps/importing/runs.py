@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from sweeps.errors import SpecError
-from sweeps.importing.settings import Settings, variant_named
+from sweeps.importing.naming import variant_named
 from sweeps.scraping import Scrape, scrape
 from sweeps.scraping.files.formats import metric_files_in
 from sweeps.spec.load import Loaded
+from sweeps.spec.stated import Settings
 from sweeps.variants import load_variants
 
 _SAVED_SETTINGS = ("hparams.yaml", "args.yaml", "args.json", ".hydra/config.yaml", "config.yaml", "config.json")
@@ -24,6 +25,7 @@ class OldRun:
     scraped: Scrape
     params: dict[str, Any]
     baseline: str | None  # the variant whose values these are
+    variant_settings: dict[str, Any] | None
     mismatch: str
     warnings: list[str]
 
@@ -39,7 +41,7 @@ class OldRun:
     def fingerprint(self) -> str:
         """The same for a copy of the run, wherever it lies."""
         series = sorted((one.name, one.values) for one in self.scraped.series)
-        content = json.dumps([series, self.scraped.config, self.params], sort_keys=True, default=str)
+        content = json.dumps([series, self.scraped.config], sort_keys=True, default=str)
         return hashlib.sha256(content.encode()).hexdigest()
 
 
@@ -91,12 +93,19 @@ def _read_run(loaded: Loaded, path: Path) -> OldRun:
     sweep, variants = loaded.sweep, loaded.variants
     scraped = _scrape_run(loaded, path)
     variant = variant_named(variants, path, scraped.config)
-    settings = Settings(sweep, scraped.config, variants.settings(variant) if variants and variant else None)
+    variant_settings = variants.settings(variant) if variants and variant else None
+    settings = Settings(sweep, scraped.config, variant_settings)
     params = settings.params()
-    differences = settings.differences(params) if sweep.space.allows(params) else ["it breaks a constraint"]
+    differences = settings.differences(params)
 
     warnings = list(scraped.warnings)
-    if not differences:
+    if not sweep.permits(params):
+        warnings.append("it breaks a constraint, so it cannot win")
+    elif not differences:
+        for key, value in settings.unset_lengths(params).items():
+            warnings.append(
+                f"it ran with {key}={value}, which the sweep does not set; its trials may train for longer or shorter"
+            )
         if unchecked := settings.unchecked(params):
             listed = ", ".join(unchecked[:8]) + (", ..." if len(unchecked) > 8 else "")
             warnings.append(f"it does not state {listed}; they are taken to be the sweep's")
@@ -105,4 +114,4 @@ def _read_run(loaded: Loaded, path: Path) -> OldRun:
         if scraped.outcome == "ok" and epochs and planned and max(epochs) < planned - 1:
             warnings.append(f"it ends at epoch {max(epochs):g} of {planned:g}, so it may have been cut short")
     baseline = variant if settings.are_the_variants(params) else None
-    return OldRun(path, scraped, params, baseline, "; ".join(differences), warnings)
+    return OldRun(path, scraped, params, baseline, variant_settings, "; ".join(differences), warnings)

@@ -1,18 +1,21 @@
 """Adding old runs to a study."""
 
+import json
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import repeat
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 from sweeps.analysis.reproduce import locally
 from sweeps.errors import SpecError
 from sweeps.events import METRICS_FILE, OUTPUT_FILE, Outcome, thinned
 from sweeps.importing.runs import OldRun
 from sweeps.records import Proposal, TrialRecord
-from sweeps.scraping import Observation, Series, aggregate, append_observations
+from sweeps.scraping import aggregate, append_observations
+from sweeps.scraping.whole import observations_of
 from sweeps.spec.load import Loaded
 from sweeps.spec.orders import make_order
+from sweeps.spec.values import hashable
 from sweeps.store import Writer
 
 _FAILURES: dict[str, Outcome] = {"oom": "oom", "diverged": "diverged", "crashed": "crashed"}
@@ -23,16 +26,20 @@ def add_runs(loaded: Loaded, writer: Writer, runs: Sequence[OldRun]) -> list[tup
     series = writer.series or _objective_series(loaded, runs)
     if series and not writer.series:
         writer.pin_series(series)
-    known = {record.fingerprint: record for record in writer.records if record.outcome != "interrupted"}
+    known = {_identity(one.fingerprint, one.params): one for one in writer.records if one.outcome != "interrupted"}
     trials = []
     for run in runs:
-        if is_new := (fingerprint := run.fingerprint) not in known:
-            record = known[fingerprint] = _to_record(loaded, writer.next_number, run, series)
+        if is_new := (identity := _identity(run.fingerprint, run.params)) not in known:
+            record = known[identity] = _to_record(loaded, writer.next_number, run, series)
             _write_files(loaded, writer, run, record)
             writer.begin(record)
             writer.finish(record)
-        trials.append((known[fingerprint], is_new))
+        trials.append((known[identity], is_new))
     return trials
+
+
+def _identity(fingerprint: str, params: dict[str, Any]) -> Hashable:
+    return fingerprint, hashable(params)
 
 
 def _objective_series(loaded: Loaded, runs: Sequence[OldRun]) -> str | None:
@@ -54,12 +61,13 @@ def _to_record(loaded: Loaded, number: int, run: OldRun, series: str | None) -> 
     scraped, objective = run.scraped, loaded.sweep.objective
     record = TrialRecord.proposed(loaded.sweep.name, number, Proposal(run.params, "imported", baseline=run.baseline))
     record.source, record.fingerprint, record.mismatch = str(run.path.resolve()), run.fingerprint, run.mismatch
+    record.echoed, record.variant_settings = json.loads(json.dumps([scraped.config, run.variant_settings], default=str))
     record.metrics = {one.name: one.values[-1] for one in scraped.series}
     record.seconds = max((seconds or 0 for one in scraped.series for seconds in one.seconds or ()), default=0)
     scored = next((one for one in scraped.series if one.name == series), None)
     value = aggregate(scored.values, objective.aggregate, objective.maximize) if scored else None
     if scored:
-        record.curve = thinned(list(_observations(scored)))
+        record.curve = thinned(list(observations_of(scored)))
 
     if scraped.outcome != "ok":
         record.outcome, record.cause = _FAILURES[scraped.outcome], scraped.failure or "the loss is not finite"
@@ -72,25 +80,20 @@ def _to_record(loaded: Loaded, number: int, run: OldRun, series: str | None) -> 
     return record
 
 
-def _observations(series: Series) -> Iterator[Observation]:
-    counters = (counter or repeat(None) for counter in (series.epochs, series.steps, series.seconds))
-    return (Observation(series.name, *row) for row in zip(series.values, *counters, strict=False))
-
-
 def _write_files(loaded: Loaded, writer: Writer, run: OldRun, record: TrialRecord) -> None:
     """The log, every metric, and the config and command that would run these settings again."""
     folder = writer.trial_folder(record.number)
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / METRICS_FILE).open("w", encoding="utf-8") as metrics:
         for series in run.scraped.series:
-            append_observations(metrics, _observations(series))
+            append_observations(metrics, observations_of(series))
     if run.log:
         shutil.copyfile(run.log, folder / OUTPUT_FILE)
     else:
         (folder / OUTPUT_FILE).write_text(f"imported from {record.source}\n", encoding="utf-8", errors="replace")
-    if not record.mismatch:
+    if not record.mismatch and loaded.sweep.space.allows(record.params):
         order = make_order(loaded, record.number, record.params, record.seed, folder, record.variant, has_gpus=False)
-        record.command = list(map(locally, order.command))
+        record.command, record.ran_in = list(map(locally, order.command)), str(folder)
         for name, text in order.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(locally(text), encoding="utf-8")

@@ -5,6 +5,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +14,7 @@ from sweeps.events import Pattern
 from sweeps.scraping.catalog import Entry, match
 from sweeps.scraping.files.formats import BLOCK_BYTES, metric_files_in, open_format
 from sweeps.scraping.findings import Findings
+from sweeps.scraping.observations import Observation
 
 
 @dataclass
@@ -27,6 +29,11 @@ class Series:
     seconds: list[Any] | None = None
     labels: tuple[str, ...] = ()  # as printed
     example: str = ""  # a line that it came from
+
+
+def observations_of(series: Series) -> Iterator[Observation]:
+    counters = (counter or repeat(None) for counter in (series.epochs, series.steps, series.seconds))
+    return (Observation(series.name, *row) for row in zip(series.values, *counters, strict=False))
 
 
 @dataclass

@@ -83,7 +83,7 @@ class Search:
         if group is None:
             return
         group.end(record)
-        if self._pruner and record.kind != "repeat" and not record.mismatch:
+        if self._pruner and record.kind != "repeat" and not (record.mismatch or record.superseded):
             self._pruner.finish(record)
         target = self._sweep.objective.target
         if target is not None and record.kind != "imported":

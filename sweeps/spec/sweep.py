@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Hashable, Mapping
 from typing import Any, Literal
 
+from sweeps.errors import SpecError
 from sweeps.events import Pattern
 from sweeps.spec.space import Frozen, Space, extent
-from sweeps.spec.values import hashable, is_number
+from sweeps.spec.values import Value, hashable, is_number
 
 Role = Literal["lr", "batch_size", "warmup", "amp"]
 
@@ -62,7 +63,7 @@ class Baseline(Frozen):
     """One of the user's variants, as its values of the searched keys."""
 
     variant: str
-    params: dict[str, Any]
+    params: dict[str, Value]
 
 
 class Disk(Frozen):
@@ -106,6 +107,13 @@ class Sweep(Frozen):
     def group_of(self, params: Mapping[str, Any]) -> tuple[Hashable, ...]:
         """The compared keys' values, with None for an inactive one."""
         return tuple(hashable(params.get(key)) for key in self.compare)
+
+    def permits(self, params: Mapping[str, Any]) -> bool:
+        """Whether a stored trial meets today's constraints, so far as it has the parameters that they read."""
+        try:
+            return not self.space.constraints or self.space.allows(params)
+        except SpecError:
+            return True
 
     def groups(self) -> list[dict[str, Any]]:
         """Each combination of the compared keys that a trial can have; without `compare`, one empty one."""

@@ -23,18 +23,18 @@ def hashable(value: Any) -> Hashable:
     return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value
 
 
-def _packed(value: Any) -> Any:
+def packed(value: Any) -> Any:
     """JSON would turn the keys of `{0: 1.0, 1: 5.0}` into text."""
     if isinstance(value, dict):
-        items = {key: _packed(item) for key, item in value.items()}
+        items = {key: packed(item) for key, item in value.items()}
         return items if all(isinstance(key, str) for key in items) else {_PAIRS: list(map(list, items.items()))}
-    return [_packed(item) for item in value] if isinstance(value, list) else value
+    return [packed(item) for item in value] if isinstance(value, list) else value
 
 
-def _unpacked(value: Any) -> Any:
+def unpacked(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _unpacked(item) for key, item in (value[_PAIRS] if _PAIRS in value else value.items())}
-    return [_unpacked(item) for item in value] if isinstance(value, list) else value
+        return {key: unpacked(item) for key, item in (value[_PAIRS] if _PAIRS in value else value.items())}
+    return [unpacked(item) for item in value] if isinstance(value, list) else value
 
 
-Value = Annotated[Any, BeforeValidator(_unpacked), PlainSerializer(_packed, when_used="json")]
+Value = Annotated[Any, BeforeValidator(unpacked), PlainSerializer(packed, when_used="json")]

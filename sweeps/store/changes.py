@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from sweeps.records import TrialRecord
 from sweeps.spec.space import Computed, Fixed
 from sweeps.spec.sweep import Sweep
 
@@ -23,17 +24,40 @@ def needs_migration(old: Sweep, new: Sweep) -> bool:
 
 
 def scores_differ(old: Sweep, new: Sweep) -> bool:
-    return _scoring(old) != _scoring(new)
+    return (_objective(old), old.patterns) != (_objective(new), new.patterns)
 
 
-def _scoring(sweep: Sweep) -> dict[str, Any]:
+def may_cure(old: Sweep, new: Sweep, record: TrialRecord) -> bool:
+    """Whether an edit that is free to make may have removed the cause of this trial's failure."""
+    if record.outcome == "timeout" and (old.timeout, old.stall_timeout) != (new.timeout, new.stall_timeout):
+        return True
+    return record.outcome in ("timeout", "oom") and old.resources != new.resources
+
+
+def ambiguity(sweep: Sweep, record: TrialRecord, has_results: bool) -> str:
+    """What to tell the user of a trial in which the objective matched several series."""
+    metric, rivals = sweep.objective.metric, record.rivals
+    problem = f"The objective's metric {metric!r} matches several series: {', '.join(rivals)}. Name one of them."
+    if not has_results:
+        return problem
+    return (
+        f"{problem} The trials before trial {record.number} were scored by {rivals[0]}; "
+        "--accept-changes scores them again by the one that you name."
+    )
+
+
+def _objective(sweep: Sweep) -> dict[str, Any]:
     return sweep.objective.model_dump(exclude={"target"})
 
 
 def _conditions(sweep: Sweep) -> dict[str, str]:
     parameters = sweep.space.parameters
     conditions = {"command": " ".join(repr(word) if " " in word else word for word in sweep.command)}
-    conditions |= _labelled("objective.", _scoring(sweep))
+    conditions |= _labelled("objective.", _objective(sweep))
+    conditions["metrics.files"] = repr(list(sweep.metric_files))
+    conditions["metrics.patterns"] = repr(
+        [one.regex + (f" after {one.after}" if one.after else "") for one in sweep.patterns]
+    )
     conditions |= _labelled("env.", sweep.env)
     unsearched = {key: value for key, value in sweep.base_settings.items() if key not in parameters}
     conditions |= _labelled("base config: ", unsearched)

@@ -25,7 +25,7 @@ class Cleaner:
         keep = self._sweep.disk.keep_best
         if keep is None or record.kind == "imported":
             return
-        if record.outcome == "interrupted" and self._sweep.on_retry == "resume":
+        if (record.outcome == "interrupted" or record.superseded) and self._sweep.on_retry == "resume":
             return  # its rerun takes over the folder
         if record.outcome != "complete":
             self._clean(record)
@@ -33,6 +33,9 @@ class Cleaner:
         best = self._best.setdefault(self._sweep.group_of(record.params), [])
         best.append(record)
         best.sort(key=lambda kept: kept.value or 0.0, reverse=self._sweep.objective.maximize)
+        # The trial that `sweep best` names comes first, however lucky a repeat of it was.
+        winner = next((kept for kept in best if kept.kind != "repeat" and self._sweep.permits(kept.params)), None)
+        best.sort(key=lambda kept: kept is not winner)
         if len(best) > keep:
             self._clean(best.pop())
 

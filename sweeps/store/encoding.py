@@ -14,6 +14,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from sweeps.events import OUTPUT_FILE, Point
 from sweeps.records import TrialRecord
+from sweeps.spec.values import packed, unpacked
 from sweeps.store.distributions import StudySpace
 from sweeps.strict_json import strict
 
@@ -37,7 +38,7 @@ def record_attribute(record: TrialRecord) -> dict[str, Any]:
     stored = {
         name: getattr(record, name) for name in _PLAIN_FIELDS if getattr(record, name) != getattr(_DEFAULTS, name)
     }
-    return {**strict({**stored, "curve": record.curve}), "params": record.params}
+    return {**strict({**stored, "curve": record.curve}), "params": packed(record.params)}
 
 
 def user_attributes(record: TrialRecord) -> dict[str, Any]:
@@ -90,6 +91,7 @@ def to_record(trial: FrozenTrial) -> TrialRecord:
         mismatch = "it was added to the study by another program"
         return TrialRecord(trial.number, dict(trial.params), "imported", outcome="no_metric", mismatch=mismatch)
     record = TrialRecord(trial.number, **{name: value for name, value in stored.items() if name != "curve"})
+    record.params = unpacked(record.params)
     record.metrics = {series: float(value) for series, value in record.metrics.items()}
     if record.outcome is not None and trial.state == state_of(record):
         record.curve = [Point(position, float(value), *rest) for position, value, *rest in stored["curve"]]

@@ -9,10 +9,9 @@ from optuna.storages import JournalStorage
 from optuna.study import StudyDirection
 
 from sweeps.errors import SpecError
-from sweeps.events import thinned
 from sweeps.records import TRIALS, TrialRecord
-from sweeps.scraping import aggregate, scrape
 from sweeps.spec.space import Fixed
+from sweeps.spec.stated import Settings
 from sweeps.spec.sweep import Sweep
 from sweeps.store.changes import scores_differ
 from sweeps.store.distributions import StudySpace
@@ -20,6 +19,7 @@ from sweeps.store.encoding import system_attributes_of, to_trial
 from sweeps.store.folder import ARTIFACTS, DEFINITION, JOURNAL, new_backup_folder
 from sweeps.store.journal import JournalWriter, quiet_optuna
 from sweeps.store.reader import SERIES, STUDY_ID, StoredSweep
+from sweeps.store.rescoring import Rescoring
 
 
 def create_study(storage: JournalStorage, sweep: Sweep) -> None:
@@ -40,15 +40,16 @@ def set_aside(folder: Path) -> Path:
 
 def migrate(stored: StoredSweep, storage: JournalStorage, new: Sweep) -> Path:
     """Rewrite the journal for `new`, keeping every trial and its number. Returns the backup."""
-    records = [_with_new_parameters(record, stored.sweep, new) for record in stored.records]
+    records = [_judged_again(_with_new_parameters(record, stored.sweep, new), new) for record in stored.records]
     attributes = dict(storage.get_study_user_attrs(STUDY_ID))
-    if scores_differ(stored.sweep, new):
-        attributes[SERIES] = series = _resolve_series(stored, new)
-        records = [_rescored(record, stored, new, series) for record in records]
+    rescoring = Rescoring(stored, new)
+    if scores_differ(stored.sweep, new) or any(record.rivals for record in records):
+        attributes[SERIES], records = rescoring.score(records)
 
     backup = new_backup_folder(stored.folder)
     for name in (DEFINITION, JOURNAL):
         shutil.copy2(stored.folder / name, backup)
+    rescoring.rewrite_metrics(backup)
     draft = stored.folder / f"{JOURNAL}.new"
     draft.unlink(missing_ok=True)
     journal = JournalWriter(draft)
@@ -82,37 +83,13 @@ def _with_new_parameters(record: TrialRecord, old: Sweep, new: Sweep) -> TrialRe
     )
 
 
-def _resolve_series(stored: StoredSweep, new: Sweep) -> str | None:
-    metric = new.objective.metric
-    if metric == stored.sweep.objective.metric:
-        return stored.series
-    for record in stored.records:
-        if record.outcome != "complete":
-            continue
-        if metric in record.metrics:
-            return metric
-        log = stored.log_path(record)
-        matches = scrape(log, new.patterns).match(metric) if log.is_file() else []
-        if len(matches) > 1:
-            raise SpecError(f"The metric {metric!r} matches several series: {', '.join(matches)}. Name one of them.")
-        if matches:
-            return matches[0]
-    seen = {series: None for record in stored.records for series in record.metrics}
-    raise SpecError(
-        f"No stored trial has the metric {metric!r}, so none could be scored again. They have: {', '.join(seen)}. "
-        "Name one of those, or start another sweep with --name."
-    )
-
-
-def _rescored(record: TrialRecord, stored: StoredSweep, new: Sweep, series: str | None) -> TrialRecord:
-    """Scores of two objectives must never meet in one study, so each trial is scored again from its metrics."""
-    found = [observation for observation in stored.observations(record) if observation.series == series]
-    curve = thinned(found)
-    if record.outcome not in ("complete", "no_metric"):
-        return replace(record, curve=curve)
-    value = (
-        aggregate([seen.value for seen in found], new.objective.aggregate, new.objective.maximize) if found else None
-    )
-    if value is None:
-        return replace(record, curve=curve, value=None, outcome="no_metric", cause=f"it has no finite {series}")
-    return replace(record, curve=curve, value=value, outcome="complete", cause="", tail="")
+def _judged_again(record: TrialRecord, new: Sweep) -> TrialRecord:
+    """Whether an imported run's settings match depends on the sweep."""
+    if not record.source:
+        return record
+    settings = Settings(new, record.echoed, record.variant_settings)
+    try:
+        params = settings.params()
+    except SpecError as error:
+        return replace(record, mismatch=str(error))
+    return replace(record, params=params, mismatch="; ".join(settings.differences(params)))

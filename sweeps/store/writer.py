@@ -14,12 +14,12 @@ from sweeps.events import OUTPUT_FILE, Point
 from sweeps.records import TRIALS, TrialRecord, trial_folder
 from sweeps.spec.sweep import Sweep
 from sweeps.store import encoding
-from sweeps.store.changes import incomparable_changes, needs_migration
+from sweeps.store.continuing import reconcile
 from sweeps.store.distributions import StudySpace
 from sweeps.store.folder import ARTIFACTS, DEFINITION, JOURNAL, read_definition, write_definition
 from sweeps.store.journal import JournalWriter
 from sweeps.store.lock import hold_lock
-from sweeps.store.migration import create_study, migrate, set_aside
+from sweeps.store.migration import create_study
 from sweeps.store.reader import DRIVER_GONE, ENDING, SERIES, STUDY_ID, Ending, StoredSweep, read_study
 
 # A killed driver loses nothing; a power cut loses at most this much.
@@ -141,8 +141,8 @@ def _claim(folder: Path) -> None:
         read_definition(folder)  # refuses a newer format, or the user's own file, before anything is written
     elif (folder / TRIALS).exists() or ((folder / JOURNAL).exists() and (folder / JOURNAL).stat().st_size):
         raise SpecError(f"{folder} holds results but no {DEFINITION}. Choose another --name or --results.")
-    elif (folder / "report.html").exists():
-        raise SpecError(f"{folder} holds a report.html that is not a sweep's. Choose another --name or --results.")
+    elif foreign := [name for name in (ARTIFACTS, "report.html") if (folder / name).exists()]:
+        raise SpecError(f"{folder / foreign[0]} is not a sweep's. Choose another --name or --results.")
     folder.mkdir(parents=True, exist_ok=True)
 
 
@@ -152,7 +152,7 @@ def _take_up(folder: Path, sweep: Sweep, accept_changes: bool) -> Writer:
     old = read_definition(folder)
     writer = Writer(folder, sweep)
     try:
-        note = _reconcile(writer, old, accept_changes)
+        note = reconcile(replace(writer.stored(), sweep=old), writer.storage, sweep, accept_changes)
     except BaseException:
         writer.journal.close()
         raise
@@ -160,31 +160,12 @@ def _take_up(folder: Path, sweep: Sweep, accept_changes: bool) -> Writer:
         writer.journal.close()
         writer = Writer(folder, sweep)
         writer.notes += [note] if note else []
+    if writer.records and old.workdir != sweep.workdir:  # a project that was moved must be able to go on
+        writer.notes.append(
+            f"The earlier trials ran in {old.workdir}, and new ones run in {sweep.workdir}. "
+            "If that is other code, start another sweep with --name."
+        )
     return writer
-
-
-def _reconcile(writer: Writer, old: Sweep, accept_changes: bool) -> str | None:
-    """Returns None if the journal stands as it was, else what to tell the user."""
-    changes = incomparable_changes(old, writer.sweep)
-    if not writer.records:
-        (writer.folder / JOURNAL).unlink()
-        return ""
-    has_results = any(record.outcome in ("complete", "pruned") for record in writer.records)
-    if not has_results and (changes or writer.ending == "broken"):
-        return (
-            f"No earlier trial gave a result, so the sweep starts afresh. They are kept in {set_aside(writer.folder)}."
-        )
-    if changes and not accept_changes:
-        raise SpecError(
-            f"The sweep has changed, so new results would not be comparable with those in {writer.folder}:\n"
-            + "".join(f"  {change}\n" for change in changes)
-            + "Start another sweep with --name, or keep the old results beside the new with --accept-changes."
-        )
-    if changes or needs_migration(old, writer.sweep):
-        stored = StoredSweep(writer.folder, old, writer.records, writer.series)
-        backup = migrate(stored, writer.storage, writer.sweep)
-        return f"The study was migrated to the edited sweep. Its backup is {backup}."
-    return None
 
 
 def _end_abandoned_trials(writer: Writer) -> None:

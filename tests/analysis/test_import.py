@@ -82,6 +82,50 @@ def test_options_of_the_command_name_parameters_and_fix_settings(tmp_path, write
     ]
 
 
+@pytest.mark.parametrize(
+    ("option", "echo", "differs"),
+    [
+        ("--lora_rank 8", "lora_rank=64", True),
+        ("--rank 8", "rank=64", True),
+        ("--per_device_train_batch_size 8", "per_device_train_batch_size=64", True),
+        ("--model_name_or_path org/small", "model_name_or_path='org/large'", True),
+        ("--model org/small", "model='other/small'", True),
+        ("--data_path /data/cifar10", "data_path='/data/cifar100'", True),
+        ("--mixup", "mixup=False", True),
+        ("--mixup data", "mixup=False", True),
+        ("--no-mixup", "mixup=True", True),
+        ("--mixup", "mixup=True", False),
+        ("--mixup data", "mixup=True", False),
+        ("--mixup false", "mixup=False", False),
+        ("--no-mixup", "mixup=False", False),
+        ("--no-mixup", "no_mixup=True", False),
+        ("--data_path /data/cifar10", "data_path='/mnt/old/cifar10'", False),
+        ("--output_dir out/new", "output_dir='out/old'", False),
+        ("--model_dir out/new", "model_dir='out/old'", False),
+        ("--run_name new", "run_name='old'", False),
+        ("--dataloader_num_workers 2 --local_rank 0", "dataloader_num_workers=8, local_rank=-1", False),
+        ("--device cuda:0", "device='cuda:3'", False),
+    ],
+)
+def test_which_fixed_settings_keep_a_run_from_winning(tmp_path, write_sweep, option, echo, differs):
+    file = write_sweep({"command": f"train --lr ${{lr}} {option}", "space": {"lr": [0.1, 0.2]}})
+    (run,) = read_runs(load_spec(file), [log(tmp_path / "a.log", 0.5, f"lr=0.1, {echo}")])
+    assert bool(run.mismatch) == differs
+
+
+def test_a_length_that_the_sweep_leaves_to_the_trainer_gets_a_warning(tmp_path, write_sweep):
+    old = log(tmp_path / "a.log", 0.5, "learning_rate=0.1, depth=4, amp=False, epochs=90")
+    (run,) = read_runs(load_spec(write_sweep(WITH_OPTIONS)), [old])
+    assert any("epochs=90" in warning for warning in run.warnings)
+
+
+def test_an_edited_sweep_judges_its_imported_runs_again(tmp_path, write_sweep):
+    runs = [log(tmp_path / f"{depth}.log", 0.5, f"learning_rate=0.1, depth={depth}, amp=False") for depth in (4, 9)]
+    assert [bool(one.mismatch) for one in imported(write_sweep(WITH_OPTIONS), *runs).records] == [False, True]
+    deeper = write_sweep(WITH_OPTIONS | {"command": WITH_OPTIONS["command"].replace("4", "9")})
+    assert [one.mismatch for one in imported(deeper, *runs).records] == ["depth is 4, not 9", ""]
+
+
 def test_settings_saved_beside_a_metrics_file_are_read(tmp_path, write_sweep):
     (run := tmp_path / "version_0").mkdir()
     (run / "metrics.csv").write_text("epoch,val_acc\n0,0.2\n1,0.45\n")

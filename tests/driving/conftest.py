@@ -37,7 +37,7 @@ class ScriptedExecutor:
 
     def submit(self, order):
         self.orders.append(order)
-        self._queued.append(Started(order.number, order.command))
+        self._queued.append(Started(order.number, order.command, folder=order.folder))
         self._running[order.number] = self._script(order)
 
     def stop(self, number, reason):

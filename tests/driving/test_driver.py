@@ -153,6 +153,18 @@ def test_bulky_files_stay_only_with_each_groups_best_and_nothing_outside_is_touc
         assert len(list(drive.folder.glob(f"trials/*/{name}"))) == 6
 
 
+def test_a_lucky_repeat_does_not_cost_the_winner_its_files(drive):
+    def script(order):
+        Path(order.folder).mkdir(parents=True)
+        Path(order.folder, "weights").write_bytes(bytes(5000))
+        return completing(order, x_of(order) - (order.number >= 4))
+
+    stored = drive(script, repeats=2, disk={"keep_best": 1, "bulky": "1 KB"})
+    assert [record.kind for record in stored.records].count("repeat") == 2
+    kept = [record for record in stored.records if (drive.folder / record.folder / "weights").exists()]
+    assert [(record.kind, record.params) for record in kept] == [("search", {"x": 1})]
+
+
 def test_an_ambiguous_metric_is_bad_input(drive):
     def script(order):
         yield Finished(order.number, "no_metric", matches=("train/loss", "valid/loss"))

@@ -73,6 +73,8 @@ def test_an_edited_space_migrates_with_a_backup(drive, edited):
     [
         ({"objective": {"metric": "loss", "goal": "maximize"}}, "objective.goal: 'minimize' -> 'maximize'"),
         ({"command": "echo -n ${x}"}, "command: echo ${x} -> echo -n ${x}"),
+        ({"metrics": {"patterns": ["=(?P<loss>.+)"]}}, "metrics.patterns: [] -> ['=(?P<loss>.+)']"),
+        ({"metrics": {"files": ["log.csv"]}}, "metrics.files: [] -> ['log.csv']"),
         ({"env": {"A": "1"}}, "env.A: (absent) -> '1'"),
         ({"command": "echo ${y}", "space": {"y": [1]}}, "space.y: (absent) -> searched"),
     ],
@@ -128,6 +130,20 @@ def test_a_users_own_sweep_yaml_is_never_overwritten(drive):
     with pytest.raises(SpecError, match="no format_version"):
         drive()
     assert [path.name for path in drive.folder.iterdir()] == ["sweep.yaml"]
+
+
+def test_a_users_own_artifacts_are_never_taken_over(drive):
+    (drive.folder / "artifacts").mkdir(parents=True)
+    with pytest.raises(SpecError, match="artifacts is not a sweep's"):
+        drive()
+    assert [path.name for path in drive.folder.iterdir()] == ["artifacts"]
+
+
+def test_a_choice_with_numbers_for_keys_runs_once(drive):
+    for expected in (2, 0):
+        stored = drive(lambda order: completing(order, 1.0), space={"x": [{0: 1.0, 1: 1.0}, {0: 1.0, 1: 5.0}]})
+        assert len(drive.executor.orders) == expected
+    assert {0: 1.0, 1: 5.0} in [record.params["x"] for record in stored.records]
 
 
 def test_a_stock_writer_cannot_derail_a_running_sweep(drive):

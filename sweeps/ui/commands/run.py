@@ -40,9 +40,10 @@ def run(
             return
         stored = api.execute(loaded, options, progress)
 
+    from sweeps.analysis.cells import has_result
     from sweeps.ui.report import print_summary
 
-    if any(record.outcome == "complete" for record in stored.records):
+    if any(map(has_result, stored.records)):
         print_summary(stored)
     elif stored.ending == "finished":
         raise SweepError(f"No trial gave a result. `sweep status {stored.name}` shows why.")

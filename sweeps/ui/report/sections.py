@@ -43,6 +43,8 @@ def best_section(findings: Findings) -> Section | None:
     if any(best.n == 1 for best in winners):
         which = "Values with runs = 1" if any(best.n > 1 for best in winners) else "These"
         notes.append(f"{which} are single runs, and the best of several is partly luck.")
+    if sweep.base and any(best.baseline and best.baseline.baseline != sweep.base for best in winners):
+        notes.append(f"Your variants give only these keys. Every other setting is {sweep.base}'s.")
     if any(best.value != best.record.value for best in winners):
         notes.append(
             "A repeated winner's value is the mean of its runs, without one that was picked for being the best."

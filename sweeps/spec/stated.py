@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import Any
 
 from sweeps.errors import SpecError
@@ -12,33 +12,20 @@ from sweeps.spec.placeholders import whole_placeholder
 from sweeps.spec.space import Choice, Range, Searched
 from sweeps.spec.sweep import Sweep
 from sweeps.spec.values import is_number
-from sweeps.variants import Variants
 from sweeps.variants.deriving.kinds import is_run_length, never_searched
+from sweeps.variants.words import split_key, vocabulary
 
-# Anything else after a variant's name may say how the run differed from it, as in `small-lr0.5`.
-_RERUN = re.compile(r"[-_.](seed|run|v|version)[-_]?\d+$")
-_FOLDERS_UP = 3  # VARIANT/tb_logs/events.out.tfevents.0
-_HARMLESS = {"workers", "worker", "port", "rank", "threads", "device", "pin"}
+_MACHINE = vocabulary("workers worker port rank threads device devices pin")
+_OF_THE_MACHINE = _MACHINE | vocabulary(
+    "num n number of data loader dataloader loading local global node master dist ddp distributed memory mem cpu gpu "
+    "cuda id ids type persistent per train val valid test eval preprocessing"
+)
+_INPUTS = vocabulary(
+    "model dataset data arch architecture backbone encoder decoder teacher tokenizer pretrained init weights task train"
+)
+_OUTPUTS = vocabulary("out output outputs save log logs logging cache result results run exp experiment work")
+_PLACE = re.compile(r"(~|\.\.?)?/")
 _UNSET = "unset"
-
-
-def variant_named(variants: Variants | None, path: Path, echoed: Mapping[str, Any]) -> str | None:
-    """The variant that the run says it used, or whose name its file or a folder just above it has."""
-    if variants is None:
-        return None
-    said = [value for key, value in echoed.items() if re.search("config|cfg|variant", key) and isinstance(value, str)]
-    for name in (*said, *(Path(value).stem for value in said)):
-        if name in variants.names:
-            return name
-    parts = path.resolve().parts[-_FOLDERS_UP:]
-    for last in range(len(parts), 0, -1):
-        for first in range(last):  # a variant in a subfolder has a slash in its name
-            whole = "/".join(parts[first:last])
-            stem = re.sub(r"(\.(log|out|txt|csv|tsv|jsonl|ndjson))?(\.gz)?$", "", whole)
-            for name in (whole, stem, _RERUN.sub("", stem)):
-                if name in variants.names:
-                    return name
-    return None
 
 
 class Settings:
@@ -86,6 +73,11 @@ class Settings:
         expected = self._expected(params).items()
         return [key for key, value in expected if not self._states(key) and _matters(key, value)]
 
+    def unset_lengths(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """How long the run says it trained, where the sweep leaves that to the trainer."""
+        known = {self._echoed_as(key) for key in (*self._expected(params), *self._sweep.space.parameters)}
+        return {key: value for key, value in self._echoed.items() if key not in known and is_run_length(key)}
+
     def planned_epochs(self, params: Mapping[str, Any]) -> float | None:
         lengths = (
             value for key, value in self._expected(params).items() if is_run_length(key) and "epoch" in key.lower()
@@ -95,6 +87,14 @@ class Settings:
     def _expected(self, params: Mapping[str, Any]) -> dict[str, Any]:
         sweep = self._sweep
         in_command = {name: _literal(text) for name, text in self._options.items() if "${" not in text}
+        for flag in (word[2:] for word in sweep.command if re.fullmatch(r"--[A-Za-z][\w.-]*", word)):
+            negated = re.fullmatch(r"(?:no|disable)[-_](.+)", flag)
+            name, on = (negated[1], False) if negated and not self._states(flag) else (flag, True)
+            # The word after a switch, if there is one, is not its value.
+            is_switch = self._states(name) and isinstance(_literal(self._value(name)), bool)
+            if is_switch and not isinstance(in_command.get(flag), int) and "${" not in self._options.get(flag, ""):
+                in_command.pop(flag, None)
+                in_command[name] = on
         values = {**sweep.base_settings, **in_command, **sweep.space.values(params)}
         return {key: value for key, value in values.items() if key not in sweep.space.searched}
 
@@ -139,13 +139,20 @@ def _is_ending(one: str, other: str) -> bool:
 
 
 def _matters(key: str, *values: Any) -> bool:
-    """Paths, names, seeds, logging and the machine differ between runs that can be compared."""
+    """Whether runs that differ so cannot be compared. Names, seeds, logging, outputs and the machine may differ."""
     if any("${" in str(value) for value in values):
         return False
-    words = set(re.split(r"[\W_]+", key.lower()))
-    if "name" in words and words & {"model", "dataset", "data", "arch", "backbone"}:
-        return True
-    return _HARMLESS.isdisjoint(words) and never_searched(key, [v for v in values if v != _UNSET]) is None
+    path, leaf = split_key(key)
+    if _MACHINE.intersection(leaf) and _OF_THE_MACHINE.issuperset(leaf):
+        # A process's rank is 0 or -1 in the log that people keep. An adapter's is not.
+        return leaf == ("rank",) and any(is_number(value) and value > 1 for value in values)
+    places = [PurePosixPath(value).name for value in values if isinstance(value, str) and _PLACE.match(value)]
+    if len(places) == len(values) > 1 and len(set(places)) == 1:
+        return False  # the same thing, on another machine
+    reason = never_searched(key, [value for value in values if not isinstance(value, str)])
+    if reason in ("a name", "a path") and _OUTPUTS.isdisjoint(path + leaf) and leaf != ("model", "dir"):
+        return not _INPUTS.isdisjoint(path + leaf)
+    return reason is None
 
 
 def _literal(value: Any) -> Any:
