@@ -1,0 +1,2 @@
+base: &base {lr: 0.1, batch_size: 32, epochs: 4}
+wide: {<<: *base, lr: 0.2, batch_size: 128}

@@ -1,0 +1,3 @@
+base: &base {lr: 0.1, batch_size: 32, epochs: 4}
+wide: {<<: *base, lr: 0.2, batch_size: 128}
+kept-0004-444ce8e7: {lr: 0.1, batch_size: 128, epochs: 4}
