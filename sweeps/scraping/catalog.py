@@ -26,7 +26,7 @@ def split_label(printed: str) -> tuple[str | None, str]:
         last = index == len(pieces) - 2
         del pieces[index - last : index + 2 - last]
     label = re.sub(r"_*([_/@-])_*", r"\1", _UNWANTED.sub("_", "".join(pieces).replace(". ", " ")))
-    return phase, label.strip("_/.-")
+    return phase, re.sub(r"^%(?=\w)", "", label.strip("_/.-"))
 
 
 @dataclass

@@ -15,7 +15,7 @@ HELD_OUT = ("valid", "eval", "test")
 
 _COUNTER_WORDS = {
     "epoch": "epoch ep epo epoc eph round 轮 轮次 エポック 에폭 época epoca époque epoche эпоха",
-    "step": "step iter iteration it itr update timestep episode generation 迭代 迭代次数 步 步数 шаг итерация",
+    "step": "step iter iteration it itr update timestep episode generation 迭代 迭代次数 训练次数 步 步数 шаг итерация",
     "batch": "batch minibatch 批次",
 }
 _COUNTERS = {word: kind for kind, words in _COUNTER_WORDS.items() for word in words.split()}
@@ -43,6 +43,7 @@ _METRIC = re.compile(
     rf"(?:{_LOSS}|\w*acc|accuracy|accu|accuraccy|prec|precision|recall|\w*f1|f2|fscore|fmeasure|\w?auc|auroc|auprc|aucpr|roc"
     r"|m?ap|m?iou|dice|\w?bleu|rouge\w*|meteor|cider|[wcpe]er|ppl|perplexity|bp[bcdw]|r?ms?[al]?e|rmsle|s?mape"
     r"|m?err|error|\w*score|\w*rewards?|rew|\w*returns?|psnr|ssim|lpips|fid|ndcg|mrr|hits?|hr|top\d|em|exact|mcc|kappa|elbo"
+    r"|\w*iou|meaniu|fb1|brier|ece|dsc|jaccard|hd95|chrf|si?sdr|sdr|sisnr|pesq|stoi|epe|pck|mpjpe|nmi|ari|qwk|gini"
     r"|pearsonr?|spearmanr?|corr|fitness|objective|likelihood|sensitivity|specificity|throughput|metric"
     r"|.*(?:损失|准确率|精度|正确率|精确率|召回率|误差|得分|正解率|정확도|точность).*)\d*"
 )
@@ -54,17 +55,23 @@ _SETTING_WORDS = _set(
     "path dir optimizer scheduler amp fp16 bf16 params parameters length len depth width temperature version ratio "
     "accumulation channels id pid margin tol tolerance count split frac fraction portion pct prob"
 )
+_DIAGNOSTIC_WORDS = _set("grad gradient gradnorm gnorm scale overflow skipped")
 _RATE_WORDS = _set("lr learningrate lrate 学习率")
 _CLOCK_WORDS = _set(
     "time elapsed runtime duration speed mem memory eta sec secs second seconds ms ips fps wps it s took wall 耗时 时间"
 )
+_CUT_OFF = re.compile(r"(?i)(?:top[ _-]*|\brank-|\b[rp]@)[\d\U000f0000-\U000fffff]")
 _WORD = re.compile(r"[^\W_]+")
 _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[a-z]{3})(?=[A-Z](?!\d))")
-_GLUED_PHASE = re.compile(r"^(train|valid|val|dev|eval|test)(?=loss|acc)|^(训练集?|验证集?|测试集?)(?=\w)(?!集)", re.I)
+_GLUED_PHASE = re.compile(
+    r"^(train|valid|val|dev|eval|test)(?=loss|acc)|^(训练集?|验证集?|测试集?)(?=\w)(?!集|次数)", re.I
+)
+_ON_A_SET = re.compile(r"((?:训练|验证|测试)集)(?:上?的|上)?")  # "on the test set", which no space sets apart
 
 
 def spaced(label: str) -> str:
     """Opens up `TrainLoss` and `valacc`, whose first word would otherwise be missed."""
+    label = label if label.isascii() else _ON_A_SET.sub(r"_\1_", label)
     return _GLUED_PHASE.sub(r"\g<0>_", _CAMEL.sub("_", label))
 
 
@@ -107,6 +114,11 @@ def is_incidental(label: str) -> bool:
     return is_rate(label) or not _CLOCK_WORDS.isdisjoint(words(label))
 
 
+def is_diagnostic(label: str) -> bool:
+    """What the optimiser says of a step, often only when something is amiss."""
+    return not _DIAGNOSTIC_WORDS.isdisjoint(words(label))
+
+
 def is_setting(label: str) -> bool:
     parts = words(label)
     is_limit = len(parts) == 2 and parts[0] in ("max", "start", "end", "total") and parts[1] in _COUNTERS
@@ -116,7 +128,7 @@ def is_setting(label: str) -> bool:
 @lru_cache(maxsize=8192)
 def is_metric(label: str) -> bool:
     """`weight_loss` is one; `loss_weight`, `lambda_loss` and `time_cost` are not."""
-    parts = words(re.sub(r"(?i)(?<=top)[ _-]*[\d\U000f0000-\U000fffff]", "1", label))
+    parts = words(_CUT_OFF.sub("top1", label))
     found = [index for index, word in enumerate(parts) if _METRIC.fullmatch(word) or word == "r2"]
     if not found or is_incidental(label) or parts[0] in ("lambda", "num", "n", "use", "w") or parts[-1] in ("k", "p"):
         return False

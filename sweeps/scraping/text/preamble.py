@@ -69,6 +69,8 @@ class Preamble:
         if says.is_counted:
             if says.fields or self._has_metrics or says.total is not None or "/" in template.body:
                 return True
+            if template.body.lstrip().startswith(("---", "===", "***", "###")):
+                return True  # a heading
             is_keyed = ":" in template.body or "=" in template.body
             if is_keyed and settings.in_block and ("_" in template.body or template.body[0].isspace()):
                 return False
@@ -96,6 +98,8 @@ class Preamble:
                 len(template.body) < 120 and ANNOUNCEMENT.search(template.body) and " end " not in template.body
             )
             settings.announced = bool(is_heading) or (settings.announced and template.body.rstrip().endswith(":"))
+        if any("." in key for key in keys) and template.body[:1].isspace() and any(map(is_setting, keys)):
+            self._tracker.router.heading = None  # `TRAIN:` was a section of the config
         if not says.is_counted and template.heading:
             self._tracker.advance(template, numbers)
         could_be_metric = not says.is_counted and not all(is_setting(one.label) for one in says.fields)

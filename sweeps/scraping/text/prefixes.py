@@ -15,7 +15,7 @@ _ANCHOR = re.compile(
     rf"{STAMP}+|\b(?:INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL|NOTICE|SUCCESS)\b(?![:= ]*{DECIMAL}(?!\S*\]))"
     r"|\[(?i:info|debug)\s*\]"
     rf"|[\w./-]+\.(?:py|cc|cpp|cu|h|hpp|go|lua)(?::[\w<>]+)?(?:[:,(\[ ]+(?:line:? ?)?{WHOLE}\)?)"
-    rf"|[\w.]+:[\w<>]+:{WHOLE}(?= - )"
+    rf"|[\w.]+:[\w<>]+:{WHOLE}(?= - )|(?<={STAMP} )(?!(?i:epoch|step|iter|batch))\w+:{WHOLE}(?=\] )"
 )
 _LOGGER = re.compile(
     rf"[\s\]:|,-]*\[?(?:[A-Za-z_]\w+(?:\.[A-Za-z_]\w*)+|root|main|__main__|tensorflow|absl|MainThread|MainProcess)"

@@ -7,6 +7,7 @@ from sweeps.scraping.text.tracks import Moment, Namer, Track
 from sweeps.scraping.text.values import computed, number
 
 _MAX_PLANS = 2000
+_TWINS_TO_WARN_OF = 2
 _new = tuple.__new__  # twice as fast as calling Observation
 
 
@@ -20,7 +21,9 @@ class Recorder:
     ) -> None:
         moment = (-1 if epoch is None else epoch, -1 if step is None else step)
         if moment > track.moment:
-            track.is_varied = False
+            if track.is_varied:
+                self._watch_for_twins(track)
+            track.is_varied, track.lines_before = False, track.lines
         elif self._is_repeat(track, template, numbers, moment):
             return
         plan = track.plans.get(template)
@@ -46,6 +49,16 @@ class Recorder:
             if loss.streak or template.constants:  # NaN and infinity are constants of a template
                 loss.see(number(numbers[index]))
         findings.health.metric_lines += is_metric
+
+    def _watch_for_twins(self, track: Track) -> None:
+        """Two values at every epoch are likely two things, such as training and validation. Nothing says which."""
+        count = track.lines - track.lines_before
+        track.twins = track.twins + 1 if count in (2, 3) and not track.signature.part else 0
+        if track.twins == _TWINS_TO_WARN_OF and any(plan.is_metric for plan in track.plans.values()):
+            self._findings.warn(
+                f"{track.names}: {count} lines that look alike come at each epoch or step, and are one series. "
+                "If they measure different things, use a pattern"
+            )
 
     def _is_repeat(self, track: Track, template: Template, numbers: list[str], moment: Moment) -> bool:
         """Whether another rank has just printed the same values for the same epoch and step."""

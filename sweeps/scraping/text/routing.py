@@ -22,6 +22,7 @@ class Note:
     is_within_epoch: bool
     has_own_phase: bool
     has_metric: bool
+    is_follower: bool  # it has no counter or phase of its own
     is_simple: bool  # it always belongs to its shape's home track, unless a heading says otherwise
 
 
@@ -32,6 +33,7 @@ class Router:
         self._under_heading: list[Track] = []  # those that have had a line since it
         self._shapes: dict[Signature, Shape] = {}
         self._tracks = 0
+        self.leader: Track | None = None  # of the last line with a counter or a phase, if it counted batches
 
     def tracks(self) -> Iterator[Track]:
         for shape in self._shapes.values():
@@ -49,7 +51,7 @@ class Router:
     def is_settled(self, note: Note, template: Template) -> bool:
         """Whether more lines like the last, with counters that go on, would stay on their home track."""
         shape, heading, says = note.shape, self.heading, template.says
-        if note.identity or shape.pass_number or len(shape.totals) > 1:
+        if note.identity or (note.is_follower and self.leader) or shape.pass_number or len(shape.totals) > 1:
             return False
         if heading is None:
             return True
@@ -88,6 +90,7 @@ class Router:
             is_within_epoch,
             has_own_phase,
             any(one.is_metric for one in says.fields),
+            not (says.is_counted or has_own_phase or template.bar),
             not (identity or has_passes),
         )
         return note
@@ -104,6 +107,11 @@ class Router:
     def choose(self, note: Note, template: Template, numbers: list[str], moment: Moment) -> Track:
         shape = note.shape
         track = self._by_heading(note, template, moment) if self.heading else shape.home
+        if track is shape.home and note.is_follower:
+            track = self._by_leader(shape, moment)
+            if self.leader and self.leader.moment > track.led_at:
+                track.led_at = self.leader.moment
+                track.recent.clear()  # after another batch, the same value is no echo from another rank
         if note.identity:
             identity = tuple(numbers[index] for index in note.identity)
             track = self._variant(shape, track, (track.variant, identity))
@@ -114,6 +122,16 @@ class Router:
         if self.heading and note.has_metric and track not in self._under_heading[-50:]:
             self._under_heading.append(track)
         return track
+
+    def _by_leader(self, shape: Shape, moment: Moment) -> Track:
+        """A line that follows training batches, and in the same epoch held-out ones, is about each in turn."""
+        home, phase = shape.home, self.leader.batch_phase if self.leader else None
+        if phase in HELD_OUT and (("after", phase) in shape.variants or shape.led_in_epoch == moment[0] >= 0):
+            track = self._variant(shape, home, ("after", phase))
+            track.phase = phase
+            return track
+        shape.led_in_epoch = moment[0] if self.leader and phase not in HELD_OUT else None
+        return home
 
     def _variant(self, shape: Shape, like: Track, variant: Hashable) -> Track:
         if variant not in shape.variants and self._tracks < _MAX_TRACKS:

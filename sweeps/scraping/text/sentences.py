@@ -4,6 +4,7 @@ import re
 
 from sweeps.scraping.catalog import MAX_SERIES
 from sweeps.scraping.text.labels import Gap, label_after, read_gap
+from sweeps.scraping.text.lists import pair_up
 from sweeps.scraping.text.skeleton import ANY, DECIMAL, MARK, WHOLE, is_decimal, slot
 from sweeps.scraping.text.statement import Statement
 from sweeps.scraping.vocabulary import (
@@ -36,10 +37,12 @@ TAIL = re.compile(
 LIST = re.compile(rf"(?=[^\]]{{0,200}}{DECIMAL}){ANY}\.?(?:(?:,\s*|\s+){ANY}\.?){{1,9}}\s*\]")
 _DURATION_PART = re.compile(rf"({ANY})([a-z]+)")
 _COUNTER_AFTER = re.compile(
-    r"(?i)(?:st|nd|rd|th)?\]? ?(batches|batch|steps|iters|iterations|epochs?|轮|个epoch|次迭代|步)"
+    r"(?i)(?:st|nd|rd|th)?\]? ?(?:training (?=step|iter))?"
+    r"(batches|batch|steps|step\(s\)|iters|iterations|epochs?|轮|个epoch|次迭代|步)"
     rf"(?![a-z_]| *[:=\[#]| +{ANY})"
 )
-_PARALLEL_LISTS = re.compile(rf"[\[(]([^\[\]():=]{{3,120}})[\])] *[:=] *[\[(]((?:{ANY}%?,? *){{2,}})[\])]")
+_BARE_LIST = re.compile(rf"{DECIMAL}%?(?:(?:, *| +){DECIMAL}%?){{2,9}}(?= *(?:$|[|;]))")
+_BRACKETED_TOTAL = re.compile(rf"(?<={WHOLE})\] ?/ ?\[(?={WHOLE}\])")  # `[3]/[10]`
 _BATCH_RANGE = re.compile(rf"({WHOLE}) ?epoch:(\w+):{WHOLE}-({WHOLE}) ?batch\b")  # `3epoch:train:41-80batch`
 _COMPARISON = re.compile(
     r"(?i)(?:\S+ ){0,2}\S+ (?:did not |has not |hasn't |not )?(?:improved?|(?:de|in)creased)\b(?= from| by| *\(|:).*"
@@ -69,15 +72,7 @@ def read_sentence(text: str, into: Statement) -> None:
     if re.search(r"(?i)improve|creased|->|→|\(\* ", text):
         text = _COMPARISON.sub(" ", text) if len(text) < 1000 else text
     text = _BATCH_RANGE.sub(r"epoch \1 \2 batch \3 ", text)
-    _Sentence(_PARALLEL_LISTS.sub(_pair_up, text), into).read()
-
-
-def _pair_up(found: re.Match[str]) -> str:
-    """`[loss, acc]: [0.3, 0.9]` -> `loss: 0.3 | acc: 0.9`."""
-    names, marks = found[1].split(","), MARK.findall(found[2])
-    if len(names) != len(marks):
-        return found[0]
-    return "".join(f"| {name.strip()}: {mark} " for name, mark in zip(names, marks, strict=True)) + "|"
+    _Sentence(pair_up(_BRACKETED_TOTAL.sub("/", text)), into).read()
 
 
 class _Sentence:
@@ -142,7 +137,8 @@ class _Sentence:
         into.note(gap.context)
         if not is_decimal(mark) and is_metric(gap.label) and re.match(rf",{WHOLE}", self._text[end : end + 2]):
             into.has_decimal_comma = True
-        if is_metric(gap.label) and (listed := LIST.match(self._text, tail.start() - 1)) and "[" in gap.joint:
+        listed = (LIST if "[" in gap.joint else _BARE_LIST).match(self._text, tail.start() - 1)
+        if listed and is_metric(gap.label):
             into.add_list(gap.printed, gap.label, MARK.findall(listed[0]))
             return listed.end()
         if self._is_a_value(gap, mark, tail):

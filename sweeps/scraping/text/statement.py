@@ -75,11 +75,13 @@ class Statement:
     announced: str | None = None  # likewise, but named outside any label, so that clocks share it
     part: str = ""
     head: list[str] = field(default_factory=list)
+    has_fraction: bool = False  # `40/90` batches, whichever counter is the step
     has_decimal_comma: bool = False
     keyed: bool = False  # a dict, a box or a table row
     _labels: Counter[Hashable] = field(default_factory=Counter)
 
     def count(self, kind: str, mark: str, total: str | None = None) -> None:
+        self.has_fraction |= kind in ("position", "batch") and total is not None
         if kind == "epoch":
             self.epoch = slot(mark) if self.epoch is None else self.epoch
         elif _STEP_PRECEDENCE[kind] > _STEP_PRECEDENCE[self.step_kind]:

@@ -19,6 +19,7 @@ _VALUE = re.compile(
     r"|-*|N/A|n/a|None|No log|True|False|[*+]"
 )
 _HEADER_CELL = re.compile(rf"[^{STAMP}{OPAQUE}=]*")
+_TITLE_COLUMNS = ("class", "label", "category", "name", "model", "dataset", "split")
 
 Cells = tuple[str, ...]
 
@@ -120,11 +121,16 @@ def boxed_pair(text: str) -> Cells:
 def columns_for(header: Header, cells: Cells, line: str | None) -> Cells | None:
     """The column of each cell. Given the `line`, a row with blank cells is matched by where its cells stand."""
     titled = not MARK.match(cells[0])
+    # An indented header may leave the titles' column unnamed, unless its first name plainly is that column's.
+    has_title_column = header.readings[0][0].lower() in _TITLE_COLUMNS
     for columns in header.readings:
         if len(columns) == len(cells):
             return columns
-        if titled and len(columns) == len(cells) - 1:
-            return ("", *columns)
+        if len(columns) == len(cells) - 1 and not has_title_column:
+            if titled:
+                return ("", *columns)
+            if header.line.startswith("    ") and is_metric(columns[0]) and not is_decimal(cells[0][0]):
+                return ("class", *columns)
     if line is None or len(cells) >= len(header.readings[0]):
         return None
     names, spans = ([*re.finditer(r"\S+(?: \S+)*", text.expandtabs())] for text in (header.line, line))
@@ -146,6 +152,8 @@ def read_row(columns: Cells, cells: Cells) -> Statement:
         pairs = [(title, cell) for _, cell in pairs]
     elif is_metric(title) and not any(map(is_metric, columns)):
         pairs = [(f"{column} {title}" if phase_in(column) else f"{title} {column}", cell) for column, cell in pairs]
+    elif is_metric(title) and len(decimals := [cell for _, cell in pairs if is_decimal(cell[:1] or " ")]) == 1:
+        pairs = [(title, decimals[0])]  # `accuracy`, under the column of another metric
     elif title:
         row.phase = phase_in(title)
         row.part = "_".join(word for word in re.split(r"\s+", title.lower()) if word not in (*PHASES, "all"))

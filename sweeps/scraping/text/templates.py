@@ -14,7 +14,7 @@ from sweeps.scraping.text.mappings import MAPPING_START, read_mapping
 from sweeps.scraping.text.prefixes import find_prefix
 from sweeps.scraping.text.sentences import read_sentence
 from sweeps.scraping.text.settings import ANNOUNCEMENT
-from sweeps.scraping.text.skeleton import ANY, MARK, MARKS, OPAQUE, STAMP
+from sweeps.scraping.text.skeleton import ANY, MARK, MARKS, OPAQUE, STAMP, WHOLE
 from sweeps.scraping.text.statement import Statement
 from sweeps.scraping.vocabulary import STOP_WORDS, is_metric, is_rate, is_setting, words
 
@@ -32,7 +32,11 @@ _NEW_RUN = re.compile(
 )
 _CALL = re.compile(r"\b([A-Z]\w*|\w*(?:config|args))\(\s*(?:\w+=|$)")
 _RECORD = re.compile(r"best|highest|lowest|improved|improvement|.*最[佳好优].*")
-_SAVING = re.compile(r"(?i)\W*sav(?:ing|ed)\b.{0,60}\bwith ")  # printed only when a record is broken
+# Printed only when a record is broken.
+_SAVING = re.compile(r"(?i)\W*sav(?:ing|ed)\b.{0,60}\bwith |.{0,80} reached .{0,40}\bsaving ")
+# A tag on an epoch's usual line, not a line of its own.
+_RECORD_TAG = re.compile(r"(?i)^\s*[\[(*]+ ?new best!? ?[\])*]+(?= *\[?(?:epoch|step|iter))")
+_THOUSANDS = re.compile(rf"((?i:\b(?:step|iter|iteration|update)s?)[:= ]+{WHOLE})([kKM])\b")
 _NAMES_A_SETTING = re.compile(r"(?<![\w.])[^\W\d][\w.]{0,99}(?=['\"]? *[:=])")
 
 
@@ -79,9 +83,12 @@ def analyse(key: tuple[str | None, ...]) -> Template:
     stamped = skeleton.mask_stamps(bones)
     if pieces := _unglue(bones, stamped):
         return Template(Statement(), pieces=[*pieces[:-1], pieces[-1] + ending])
+    if _THOUSANDS.search(bones):
+        spelt_out = _THOUSANDS.sub(lambda found: found[1] + ("e6" if found[2] == "M" else "e3"), bones)
+        return Template(Statement(), pieces=[spelt_out + ending])
     prefix = find_prefix(stamped)
     simplifier = skeleton.Simplifier(len(key) // 2)
-    text = simplifier.simplify(stamped[prefix.end :])
+    text = _RECORD_TAG.sub("", simplifier.simplify(stamped[prefix.end :]))
     text = _WARNING.sub("", text) if "Warning: " in text else text
     says = Statement(phase=prefix.phase, announced=prefix.phase)
     template = Template(says, bones[prefix.end :], simplifier.constants, ending)
@@ -162,6 +169,8 @@ def _is_settings(says: Statement, text: str) -> bool:
         return True
     keys = _NAMES_A_SETTING.findall(text)
     settings = sum(is_setting(key) and not is_rate(key) for key in keys)
+    if settings >= 2 and ANNOUNCEMENT.match(text.lstrip()) and re.match(r"[^:=]{1,30}: *[^\W\d]\w*=", text):
+        return True
     if settings >= max(5, 3 * measured) and len(keys) - len(says.fields) >= 8:
         return True  # many settings, many of them words, and a threshold or two that sound like metrics
     if measured or says.total is not None or (not says.keyed and says.fields and says.fields[-1].is_metric):

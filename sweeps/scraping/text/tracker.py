@@ -68,9 +68,11 @@ class Tracker:
         elif says.epoch is None:
             step = self.step
         moment = (-1 if epoch is None else epoch, -1 if step is None else step)
-        track = note.shape.home
-        if self.router.heading or not note.is_simple:
-            track = self.router.choose(note, template, numbers, moment)
+        track, router = note.shape.home, self.router
+        if router.heading or not note.is_simple or (router.leader and note.is_follower):
+            track = router.choose(note, template, numbers, moment)
+        if not note.is_follower:
+            router.leader = track if note.is_within_epoch else None
         if not template.is_record:
             if epoch != self.epoch and epoch is not None:
                 self._set_epoch(epoch, template)
@@ -117,6 +119,7 @@ class Tracker:
             self.router.pass_number(shape, template, list(rows[-1]), moments[-1])
         self.epoch, self.step = epochs[-1], self.step if says.step is None or note.is_within_epoch else steps[-1]
         track.moment, track.lines, track.is_varied = moments[-1], track.lines + count, False
+        track.lines_before = track.lines - 1
         track.recent += [(moment, template, list(row)) for moment, row in zip(moments[-8:], rows[-8:], strict=True)]
         return True
 

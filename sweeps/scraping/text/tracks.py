@@ -13,7 +13,15 @@ from sweeps.scraping.text.skeleton import MARK, restore, slot
 from sweeps.scraping.text.statement import Field
 from sweeps.scraping.text.templates import Template
 from sweeps.scraping.text.values import scale
-from sweeps.scraping.vocabulary import CLOSING_WORDS, HELD_OUT, PHASES, is_incidental, is_rate, is_setting
+from sweeps.scraping.vocabulary import (
+    CLOSING_WORDS,
+    HELD_OUT,
+    PHASES,
+    is_diagnostic,
+    is_incidental,
+    is_rate,
+    is_setting,
+)
 
 Moment = tuple[float, float]  # epoch and step, with -1 for none
 
@@ -52,9 +60,11 @@ def _part(template: Template, under_epoch_heading: bool) -> str:
         return "best"
     if template.bar:
         return "" if template.bar.is_summary else "bar"
-    if says.step is None or says.step_kind == "global" or (len(phases) > 1 and not phases.isdisjoint(HELD_OUT)):
+    if says.step is None or (len(phases) > 1 and not phases.isdisjoint(HELD_OUT)):
         return ""
-    in_epoch = says.epoch is not None or under_epoch_heading
+    if says.step_kind == "global":
+        return "batch" if says.has_fraction and says.epoch is not None and phases.isdisjoint(HELD_OUT) else ""
+    in_epoch = says.epoch is not None or under_epoch_heading or (says.step_kind == "batch" and says.has_fraction)
     if not phases.isdisjoint(HELD_OUT):
         return (
             "batch"
@@ -83,9 +93,12 @@ class Track:
     spare_phase: str | None = None  # likewise
     title: str = ""
     moment: Moment = (-1, -1)
+    led_at: Moment = (-1, -1)  # that of the last batch that it followed
     recent: deque[tuple[Moment, Template, list[str]]] = field(default_factory=lambda: deque(maxlen=8))
     is_varied: bool = False  # it has had different values at this moment
     lines: int = 0
+    lines_before: int = 0  # this moment
+    twins: int = 0  # moments that had two or three lines
     epoch_offset: int = 0  # 1 if its epoch is printed after it
     rank: str | None = None
     waiting: dict[str, tuple[Template, list[str], str, float | None, float | None]] = field(default_factory=dict)
@@ -95,6 +108,10 @@ class Track:
     @property
     def names(self) -> str:
         return ", ".join(entry.name for entry in list(self.entries.values())[:3] if entry)
+
+    @property
+    def batch_phase(self) -> str | None:
+        return self.phase or next((phase for phase, _, _ in self.signature.labels if phase in HELD_OUT), None)
 
     def has_said(self, template: Template, numbers: list[str], moment: Moment) -> bool:
         """Whether a recent line had the same values at the same moment."""
@@ -113,6 +130,7 @@ class Shape:
     home: Track
     home_phase: str | None  # the heading that it first came under
     variants: dict[Hashable, Track] = field(default_factory=dict)
+    led_in_epoch: float | None = None  # when it last followed a line for a training batch
     # Passes through the data within one epoch:
     epoch: float | None = None
     first: float = -1
@@ -196,7 +214,10 @@ def _continues(track: Track, owner: Track, moment: Moment) -> bool:
     if new.keyed and old.keyed:
         overlaps = 2 * len(new.labels & old.labels) >= len(new.labels | old.labels)
         return (is_nested or overlaps) and (has_advanced or not any(new.counters))
-    return is_nested and has_advanced
+    # With no counter, a line that has more metrics may be a summary; one that only adds a diagnostic is not.
+    adds_diagnostics = not any(new.counters) and new.labels != old.labels
+    adds_diagnostics &= all(is_diagnostic(printed) for _, printed, _ in new.labels ^ old.labels)
+    return is_nested and (has_advanced or adds_diagnostics)
 
 
 def _is_cut_short(template: Template, owner: Track) -> bool:

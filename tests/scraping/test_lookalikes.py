@@ -1,0 +1,127 @@
+"""Lines in which the obvious reading gives a wrong number, or joins or parts the wrong series."""
+
+import math
+
+import pytest
+
+from tests.scraping.reading import by_series, points, read, values
+
+
+def test_a_diagnostic_that_comes_and_goes_does_not_split_a_series():
+    assert values("loss: inf\nloss: 0.5 grad_norm: inf\nloss: 0.25\n")["loss"] == [math.inf, 0.5, 0.25]
+
+
+def test_a_line_with_another_metric_and_no_counter_is_another_series():
+    assert values("loss: 0.75\nloss: 0.5 acc: 0.25\n")["loss"] == [0.75]
+
+
+def test_two_crowded_names_in_a_header_do_not_shift_the_columns():
+    assert values("""
+        Class     Images     recall precision
+          all         40        0.5      0.25
+    """) == {"images": [40], "recall": [0.5], "precision": [0.25]}
+
+
+def test_a_report_by_class():
+    found = values(
+        b"          precision    recall   support\n"
+        b"       0       0.50      0.25        30\n"
+        b"accuracy                 0.75        60\n"
+    )
+    assert found == {"precision/class0": [0.5], "recall/class0": [0.25], "support/class0": [30], "accuracy": [0.75]}
+
+
+@pytest.mark.parametrize(
+    ("line", "first", "second"),
+    [
+        ("loss, acc: 0.5 0.75", "loss", "acc"),
+        ("loss acc 0.5 0.75", "loss", "acc"),
+        ("Epoch 2 | loss/acc: 0.5, 0.75", "loss", "acc"),
+        ("test loss and accuracy: 0.5, 0.75", "test/loss", "test/accuracy"),
+        ("train, test acc = 0.5 0.75", "train/acc", "test/acc"),
+    ],
+)
+def test_labels_in_a_row_take_their_numbers_in_turn(line, first, second):
+    assert values(line) == {first: [0.5], second: [0.75]}
+
+
+@pytest.mark.parametrize("line", ["test loss 0.5 0.75", "test/loss: 0.5 0.75"])
+def test_a_phase_and_a_metric_are_one_label(line):
+    assert values(line) == {"test/loss": [0.5]}
+
+
+def test_a_list_needs_no_brackets():
+    assert values("dice: 0.5, 0.25, 0.75\n") == {"dice/1": [0.5], "dice/2": [0.25], "dice/3": [0.75]}
+
+
+def test_an_epoch_that_is_tagged_as_the_best_stays_in_its_series():
+    assert values("[New best] Epoch 1: val_loss=0.5\nEpoch 2: val_loss=0.75\n") == {"valid/loss": [0.5, 0.75]}
+
+
+def test_a_line_under_each_batch_belongs_to_the_batch_s_phase():
+    epoch = "Epoch: [{}][0/2] loss 2.5\nacc 0.5\nEpoch: [{}][1/2] loss 1.5\nacc 0.5\nTest: [0/1] loss 3.5\nacc 0.25\n"
+    found = values(epoch.format(1, 1) + epoch.format(2, 2))
+    assert (found["acc"], found["test/acc"]) == ([0.5] * 4, [0.25] * 2)
+
+
+def test_a_summary_is_one_series_whether_or_not_its_epoch_was_validated():
+    assert values("""
+        Epoch: [1][0/1] loss 2.5
+        mean loss 2.25
+        Epoch: [2][0/1] loss 1.5
+        Test: [0/1] loss 3.5
+        mean loss 1.25
+    """)["mean_loss"] == [2.25, 1.25]
+
+
+def test_two_alike_lines_in_each_epoch_get_a_warning():
+    text = "".join(f"Epoch {epoch}\nAccuracy: 0.{epoch}5\nAccuracy: 0.{epoch}\n" for epoch in range(1, 5))
+    (warning,) = read(text)[0].warnings
+    assert warning.startswith("accuracy: 2 lines that look alike")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "epoch 1: 20 / 80 loss=0.5, num_updates=20\nepoch 1 | loss 0.25 | num_updates 80\n",
+        "batch 20/80 loss 0.5\nEpoch [1]/[4] loss 0.25\n",
+    ],
+)
+def test_the_summary_keeps_the_plain_name(text):
+    assert values(text) == {"loss/batch": [0.5], "loss": [0.25]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "step:900 loss:0.5\nstep:2K loss:0.25\n",
+        "After 900 training step(s), loss is 0.5\nAfter 2000 training step(s), loss is 0.25\n",
+        "points: 64\n---- Iteration: 900 ----\nloss 0.5\n---- Iteration: 2000 ----\nloss 0.25\n",
+    ],
+)
+def test_steps_in_more_spellings(text):
+    assert points(text, "step") == {"loss": [(0.5, 900), (0.25, 2000)]}
+
+
+def test_a_section_of_the_config_is_no_phase():
+    assert values("TRAIN:\n  BATCH_SIZE: 8\nEpoch 1\nmIoU: 0.5\n") == {"miou": [0.5]}
+
+
+def test_announced_settings_may_sound_like_metrics():
+    reader, observations = read("hyperparameters: momentum=0.5, warmup=2, iou_t=0.25\nepoch 1 loss 0.5\n")
+    assert by_series(observations, "value") == {"loss": [0.5]}
+    assert reader.config["iou_t"] == 0.25
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("%WER 12.5 [ 10 / 80, 2 ins ]", "wer"),
+        ("Rank-1  :12.5%", "rank-1"),
+        ("测试集上的损失：12.5", "test/损失"),
+        ("[Lib I 2031-02-03 04:05:06 wer:77] loss 12.5", "loss"),
+        ("Epoch 1: 'val_wer' reached 12.5, saving it", "valid/wer/best"),
+    ],
+)
+def test_labels_in_more_spellings(line, name):
+    assert values(line) == {name: [12.5]}
