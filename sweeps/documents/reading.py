@@ -78,6 +78,8 @@ def read_document(path: str | Path, strict: bool = False) -> Document:
     try:
         return Document(path, kind, text, _parse(text, kind, path, strict))
     except SpecError as error:
+        if ": not valid " in str(error) and path.suffix.lower() not in FORMATS:
+            raise SpecError(f"{error} Only YAML, JSON and TOML are read, and this was taken for YAML.") from None
         if ": not valid " in str(error) and (paste := _PASTED.search(text)):
             line = text.count("\n", 0, paste.end()) + 1
             what = "a Markdown fence: remove it" if "`" in paste[0] else "a no-break space: make it a plain one"

@@ -64,9 +64,18 @@ class Variants:
                 return name
         return None
 
-    def render(self, base: str, values: Mapping[str, Any], variant: str) -> RenderedConfig:
-        """The base's config with the values in it, as the file `variant` or as that section of one."""
-        return render(self._config(base), values, variant)
+    def render(self, base: str, values: Mapping[str, Any], variant: str, in_place: bool = False) -> RenderedConfig:
+        """The base's config with the values in it, as the file `variant` or as that section of one.
+
+        With `in_place`, the base's own section gets the values too.
+        """
+        return render(self._config(base), values, variant, in_place)
+
+    def sections_beside(self, base: str) -> list[str]:
+        """The sections of the base's file, its own first; none where the base is a whole file."""
+        own = self._config(base)
+        beside = (config for config in (own, *self._configs.values()) if config.section and config.path == own.path)
+        return list(dict.fromkeys(str(config.section[-1]) for config in beside))
 
     def snippet(self, base: str, values: Mapping[str, Any], variant: str) -> str:
         """A short variant for the user to paste into their own configs."""

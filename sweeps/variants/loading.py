@@ -11,6 +11,7 @@ from sweeps.errors import SpecError, did_you_mean
 from sweeps.variants.collection import Variants
 from sweeps.variants.config import Config
 from sweeps.variants.forms.hydra.apps import EXPERIMENT_GROUPS, Hydra
+from sweeps.variants.forms.overlays import with_implied_parents
 from sweeps.variants.forms.parents import Files
 from sweeps.variants.forms.sections import sections_of
 from sweeps.variants.roles import role_by_name
@@ -28,12 +29,13 @@ def load_variants(paths: Sequence[str], root: Path) -> Variants:
     for written in paths:
         for path, named in _expand(str(written), files, hydra).items():
             found[path] = named or found.get(path, False)
-    configs = [config for path in found for config in _configs_in(path, files, hydra, alone=len(found) == 1)]
+    configs = with_implied_parents(_configs_in(list(found), files, hydra))
     skipped = _not_variants(configs, found)
     kept = [config for config in configs if config not in skipped]
     if not kept:
+        instead = "".join(f" {config.path.name}: {reason}." for config, reason in list(skipped.items())[:3])
         raise SpecError(
-            f"{', '.join(map(str, paths)) or 'variants'}: no config with 'key: value' settings is there. "
+            f"{', '.join(map(str, paths)) or 'variants'}: no config with 'key: value' settings is there.{instead} "
             "Give YAML, JSON or TOML files, or a folder of them."
         )
     names = _names(kept)
@@ -94,24 +96,32 @@ def _walk(folder: Path) -> list[Path]:
     return found
 
 
-def _configs_in(path: Path, files: Files, hydra: Hydra, alone: bool) -> list[Config]:
-    if composed := hydra.config(path):
-        return [composed]
-    file = files.config(path)
-    return sections_of(file, files, alone) or [file]
+def _configs_in(paths: list[Path], files: Files, hydra: Hydra) -> list[Config]:
+    composed = {path: hydra.config(path) for path in paths}
+    whole = {path: config or files.config(path) for path, config in composed.items()}
+    trainers = [path for path, config in whole.items() if _trains(config)]
+    configs = []
+    for path, file in whole.items():
+        alone = [path] in (paths, trainers)  # a file of datasets beside it is no peer
+        configs += [file] if composed[path] else sections_of(file, files, alone) or [file]
+    return configs
+
+
+def _trains(config: Config) -> bool:
+    return not {"lr", "batch_size"}.isdisjoint(map(role_by_name, config.settings))
 
 
 def _not_variants(configs: list[Config], named: dict[Path, bool]) -> dict[Config, str]:
     """What a folder or a glob swept up besides the variants."""
     parents = {parent.identity for config in configs for parent in config.ancestors}
-    children = [config for config in configs if config.identity not in parents]
+    children = [config for config in configs if config.section or config.identity not in parents]
     child_folders = {config.path.parent for config in children}
-    trains = {config: bool({"lr", "batch_size"} & set(map(role_by_name, config.settings))) for config in configs}
+    trains = {config: _trains(config) for config in configs}
     most_train = 2 * sum(trains[config] for config in children) > len(children)
     skipped = {}
     for config in configs:
         if not config.resolved.entries:
-            skipped[config] = "holds no settings"
+            skipped[config] = "holds a list, not settings" if config.resolved.is_list else "holds no settings"
         elif named[config.path] or config.section:
             continue
         elif _is_sweep_file(config):

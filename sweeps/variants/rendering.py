@@ -21,10 +21,13 @@ class RenderedConfig:
     main: str
 
 
-def render(config: Config, values: Mapping[str, Any], variant: str) -> RenderedConfig:
+def render(config: Config, values: Mapping[str, Any], variant: str, in_place: bool = False) -> RenderedConfig:
     """The file is named after the variant, since many trainers name their output folder after their config."""
     tree = with_changes(config.own, config.resolved, changes(config, values))
-    if config.file:
+    if config.file and in_place:
+        both = dict.fromkeys((config.section, (*config.section[:-1], variant)), tree)
+        text = dump_tree(with_changes(config.file.own, config.file.resolved, both), config.document.format)
+    elif config.file:
         text = _with_section(config.file, (*config.section[:-1], variant), tree)
     else:
         text = dump_tree(tree, config.document.format)

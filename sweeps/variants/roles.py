@@ -18,7 +18,9 @@ _SIDELINES = EVALUATION | vocabulary(
     "wandb metric metrics calibration bn probe knn visualization vis buffer transforms transform augment search sweep"
 )
 _COUNT_IN_A_BATCH = re.compile(r"(samples|imgs|images|videos) per (gpu|device)|max (sentences|tokens)")
+_REFERENCE = re.compile(r"\$\{([\w.-]+)\}")
 _DURATION = re.compile(r"[\d.]+ ?(ba|ep|dur|tok|sp|%)")
+_HALF_TYPES = vocabulary("fp16 bf16")
 _PRECISIONS = vocabulary(
     "16 32 64 16-mixed bf16-mixed 16-true bf16-true 32-true 64-true bf16 fp16 fp32 tf32 float16 bfloat16 float32 "
     "amp amp_bf16 amp_fp16 amp_bfloat16 mixed mixed_float16 mixed_bfloat16 half full no none o0 o1 o2 o3"
@@ -54,7 +56,9 @@ _NAMINGS: dict[Role, _Naming] = {
     ),
     "batch_size": _Naming(
         cores=vocabulary("batch bs bsz mbs gbs"),
-        plain=vocabulary("size sz 0 per gpu device videos ims imgs images img samples local global total replica card"),
+        plain=vocabulary(
+            "size sz 0 per gpu device videos ims imgs images img samples local global total replica card value"
+        ),
         doubtful=vocabulary("micro mini effective max tokens sentences bins frames worker rank node first num"),
         decoys=vocabulary("base ref reference min log print accumulate accum auto virtual ghost n limit cache"),
         home=TRAINING | vocabulary("data loader dataloader datamodule"),
@@ -64,9 +68,12 @@ _NAMINGS: dict[Role, _Naming] = {
         cores=vocabulary("warmup warm warmups"),
         plain=vocabulary(
             "lr num n epoch epochs ep step steps iter iters iteration iterations update updates t length len period "
-            "duration samples tokens batches scheduler sched linear"
+            "duration samples tokens batches scheduler sched linear epoches it its itr itrs frames examples kimg"
         ),
-        doubtful=vocabulary("ratio fraction frac proportion portion prop pct percent percentage total max"),
+        doubtful=vocabulary(
+            "ratio fraction frac proportion portion prop pct percent percentage total max "
+            "rate end until till cosine noam"
+        ),
         decoys=None,
         home=_OPTIMIZER | TRAINING | vocabulary("lr scheduler schedule"),
         fits=lambda value: (is_number(value) and value >= -1) or bool(_DURATION.fullmatch(str(value))),  # -1 is none
@@ -90,11 +97,34 @@ def recognise_roles(samples: Mapping[str, Sequence[Any]]) -> dict[Role, str]:
         if not (named := _name_score(key)):
             continue
         role, score = named
+        if target := _pointed_at(values, samples):  # the value is set there, whatever that key is called
+            key, values, score = target, samples[target], score - 1
         fitting = [value for value in values if _NAMINGS[role].fits(value)]
         if fitting or not values:
             varies = len(set(fitting)) > 1
             ranked[role].append((score + 1.5 * varies + 4 * len(fitting) / max(most, 1), key))
-    return {role: max(keys, key=lambda scored: scored[0])[1] for role, keys in ranked.items() if keys}
+    best = {role: max(keys, key=lambda scored: scored[0])[1] for role, keys in ranked.items() if keys}
+    return {role: key_in_force(role, key, samples) for role, key in best.items()}
+
+
+def key_in_force(role: Role, key: str, samples: Mapping[str, Sequence[Any]]) -> str:
+    """A key that is always off yields to its alternative that is on: `fp16` to `bf16`, warmup steps to a ratio."""
+    if role not in ("amp", "warmup") or any(samples.get(key) or [True]):
+        return key
+    for other, values in samples.items():
+        if other.rpartition(".")[0] == key.rpartition(".")[0] and role_by_name(other) == role:
+            if role == "warmup" and any(is_number(value) and value > 0 for value in values):
+                return other
+            if any(value is True for value in values) and all(_HALF_TYPES & set(words(name)) for name in (key, other)):
+                return other
+    return key
+
+
+def _pointed_at(values: Sequence[Any], samples: Mapping[str, Sequence[Any]]) -> str | None:
+    """The key that every value interpolates."""
+    targets = {match and match[1] for match in (_REFERENCE.fullmatch(str(value)) for value in values)}
+    target = targets.pop() if len(targets) == 1 else None
+    return target if target in samples else None
 
 
 def role_by_name(key: str) -> Role | None:

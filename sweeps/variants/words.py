@@ -15,10 +15,17 @@ _COMPOUNDS = {
     "batchsize": "batch size",
     "minibatch": "mini batch",
     "microbatch": "micro batch",
+    "bsize": "batch size",
+    "b size": "batch size",
+    "mb size": "mini batch size",
+    "lr rate": "lr",
     "mixed precision": "amp",
     "bfloat 16": "bf16",
     "float 16": "fp16",
 }
+_RUN_TOGETHER = re.compile(
+    r"\b(base|init|max|min|n|num|train|test|val|eval)?(lr|batchsize|warmup)(steps|epochs|iters)?\b"
+)
 _COMPOUND = re.compile(rf"\b({'|'.join(_COMPOUNDS)})\b")
 
 
@@ -37,6 +44,7 @@ EVALUATION = vocabulary(
 def words(name: str) -> tuple[str, ...]:
     """`LearningRate.base_lr` is lr, base, lr."""
     spaced = " ".join(_WORD.findall(name)).lower()
+    spaced = _RUN_TOGETHER.sub(lambda match: " ".join(filter(None, match.groups())), spaced)
     return tuple(_COMPOUND.sub(lambda match: _COMPOUNDS[match[0]], spaced).split())
 
 

@@ -202,3 +202,22 @@ def test_only_real_batch_sizes_are_searched(load):
 def test_a_switch_that_is_merely_absent_elsewhere_is_not_tied(load):
     configs = [{"amp": False}, {"amp": True, "fused": True, "augment": {"flip": True}}]
     assert list(derive(load(folder_of(*configs), "configs")).space) == ["amp", "fused"]
+
+
+@pytest.mark.parametrize("keys", [["use-amp"], ["amp_dtype"], ["amp_dtype", "use-amp"]])
+def test_a_precision_and_a_hyphenated_switch_stay_together(write, keys):
+    pairs = [{"use-amp": False, "amp_dtype": "fp32"}, {"use-amp": True, "amp_dtype": "bf16"}]
+    space = sweep_over(write(folder_of(*pairs)), "configs", base="v0", derive=keys).space
+    assert sorted((space.values(cell) for cell in space.cells()), key=lambda values: values["use-amp"]) == pairs
+
+
+def test_the_bases_own_half_precision_is_the_one_searched(load):
+    variants = load({"c.yaml": "a: {lr: 1, fp16: true, bf16: false}\nb: {lr: 1, fp16: false, bf16: true}"})
+    assert [derive(variants, base).roles["amp"] for base in "ab"] == ["fp16", "bf16"]
+
+
+@pytest.mark.parametrize(("epochs", "sizes"), [(1, (32, 64)), (40, (2, 32, 64))])
+def test_a_test_variant_is_set_aside_only_if_it_is_short(load, epochs, sizes):
+    rows = [("a", 32, 50), ("b", 64, 50), ("test", 2, epochs)]
+    text = "".join(f"{name}: {{lr: 1, batch_size: {size}, epochs: {length}}}\n" for name, size, length in rows)
+    assert derive(load({"c.yaml": text})).space["batch_size"].choices == sizes

@@ -55,6 +55,8 @@ def test_an_anchored_piece_is_no_variant(load):
         "optimizer: {type: sgd, lr: 0.1}\nlr_scheduler: {type: step}\nema: {type: plain}",
         "generator: {lr: 0.1}\ndiscriminator: {lr: 0.4}",
         "seed: 1\nsplit: {train: a, test: b}\ninfo: {train: c, test: d}",
+        "net: {depth: 2}\npretrain: {lr: 0.1, epochs: 9}\nfinetune: {lr: 0.01, epochs: 2}",
+        "lr: {value: 0.1}\nepochs: {value: 9}",
         "lr: 0.1\nleft: &a {width: 2}\nright: {<<: *a}",
     ],
 )
@@ -63,7 +65,9 @@ def test_nested_keys_are_one_config(load, text):
     assert (variants.names, variants.default_base) == (["c"], "c")
 
 
-@pytest.mark.parametrize("key", ["_BASE_", "_base_", "BASE", "base_config", "__include__", "inherit_from", "extends"])
+@pytest.mark.parametrize(
+    "key", ["_BASE_", "_base_", "BASE", "base_config", "__include__", "inherit_from", "extends", "from"]
+)
 @pytest.mark.parametrize("link", ["../shared/mid.yaml", "[../shared/mid.yaml]", "shared/mid.yaml", "../shared/mid"])
 def test_chained_parents(load, key, link):
     files = {
@@ -155,3 +159,20 @@ def test_faults(load, files, message):
 def test_a_missing_path_gets_a_suggestion(load):
     with pytest.raises(SpecError, match="Did you mean 'configs'"):
         load({"configs/a.yaml": "lr: 1"}, "config")
+
+
+@pytest.mark.parametrize("text", ["DEFAULT: {lr: 1, n: 2}\nb: {lr: 3}", "a: {lr: null, n: 1}\nb: {lr: 3, n: 2}"])
+def test_sections_beside_a_file_that_trains_nothing(load, text):
+    variants = load({"c/runs.yaml": text, "c/data.yaml": "root: here"}, "c")
+    assert len(variants.names) == 2
+    assert variants.settings("b") == {"lr": 3, "n": 2}
+
+
+def test_a_default_file_underlies_partial_ones_only(load):
+    files = {"c/default.yaml": "lr: 1\nbatch_size: 8\ndepth: 3", "c/big.yaml": "batch_size: 16"}
+    variants = load(files, "c")
+    assert (variants.settings("big"), variants.default_base) == ({"lr": 1, "batch_size": 16, "depth": 3}, "default")
+    assert variants.render("big", {"lr": 2}, "t").files == {"t.yaml": "batch_size: 16\nlr: 2\n"}
+
+    variants = load({"c/whole.yaml": "lr: 2\nbatch_size: 4\ndepth: 5"}, "c")
+    assert (variants.settings("big"), variants.default_base) == ({"batch_size": 16}, None)

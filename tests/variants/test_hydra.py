@@ -88,3 +88,14 @@ def test_hydra_accepts_a_snippet(load, tmp_path, base, folder, name):
 def test_a_defaults_list_that_is_mere_data(load):
     variants = load({"c.yaml": "defaults: [red, green]\nlr: 1"})
     assert variants.render("c", {"lr": 2}, "t").files["t.yaml"] == "defaults: [red, green]\nlr: 2\n"
+
+
+@pytest.mark.parametrize("package", ["_global_", "job"])
+def test_a_group_that_is_listed_with_a_package(load, tmp_path, package):
+    files = {
+        "conf/config.yaml": f"defaults: [_self_, task@{package}: walk]\nlr: 1\nn: 1",
+        "conf/task/walk.yaml": "lr: 2",
+        "conf/task/swim.yaml": "defaults: [walk, _self_]\nn: 3",
+    }
+    expected = load(files, "conf/task").settings("swim")
+    assert expected == composed_by_hydra(tmp_path / "conf", "config", f"task@{package}=swim")

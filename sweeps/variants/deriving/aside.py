@@ -12,6 +12,7 @@ Settings = Mapping[str, Mapping[str, Any]]  # by variant, then by key
 
 _PROFILING = vocabulary("prof profile profiling profiler nsys")
 _DEBUGGING = vocabulary("debug debugging smoke smoketest dryrun sanity overfit unittest")
+_TRYING_OUT = vocabulary("test tests quick short toy dummy dev ci")  # also fair names, so the run must be short too
 _SWITCH_WORDS = vocabulary("enable enabled use do run mode")
 _SHORT = 0.2  # of the usual length
 
@@ -27,7 +28,9 @@ def _reason(name: str, settings: Settings, switches: list[str]) -> str | None:
     by_name = _purpose(words(name))
     switch = next((key for key in switches if settings[name].get(key) is True), "")
     if not (by_name or switch):
-        return None
+        peers = [other for other in settings if _TRYING_OUT.isdisjoint(words(other))]
+        short = None if name in peers else _shortness(name, settings, peers)
+        return short and f"a quick test: {short}"
     others = [other for other, values in settings.items() if other != name and values.get(switch) is not True]
     short = _shortness(name, settings, others)
     if not (by_name or short or 2 * len(others) >= len(settings)):

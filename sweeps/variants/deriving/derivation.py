@@ -16,7 +16,7 @@ from sweeps.variants.deriving.domains import distinct, domain
 from sweeps.variants.deriving.learning_rate import Point
 from sweeps.variants.deriving.switches import ties
 from sweeps.variants.loading import load_variants
-from sweeps.variants.roles import is_number, recognise_roles
+from sweeps.variants.roles import is_number, key_in_force, recognise_roles
 
 ROLES: tuple[Role, ...] = get_args(Role)
 OFFERED = "a hyperparameter: name it in `derive` to search it"
@@ -169,9 +169,9 @@ class _Deriver:
         result = self.result
         candidates = [key for key in self._samples if not self._why_not(key)]
         for key, tie in ties(self._usable, list(result.space), candidates).items():
-            reason = f"only ever switched together with {tie.leader}"
+            reason = f"only ever switched together with {tie.leader.key}"
             if key in result.space:
-                result.constraints += (f"{key} {'!=' if tie.inverse else '=='} {tie.leader}",)
+                result.constraints += (tie.constraint,)
                 result.reasons[key] += f"; {reason}"
             else:
                 self._add(key, Computed(expr=tie.expression), reason)
@@ -195,7 +195,10 @@ class _Deriver:
             if role not in ROLES:
                 raise SpecError(f"roles: {role!r} is not one of {', '.join(ROLES)}.{did_you_mean(role, ROLES)}")
         free = {key: values for key, values in self._samples.items() if key not in stated.values()}
-        found = recognise_roles(free) | dict(stated)
+        found = recognise_roles(free)
+        if "amp" in found:  # turning fp16 on in a base that has bf16 would give both
+            found["amp"] = key_in_force("amp", found["amp"], _by_key([self._base]))
+        found |= stated
         return {role: found[role] for role in ROLES if role in found}
 
     def _values(self, key: str) -> list[Any]:

@@ -10,8 +10,8 @@ _PATHS = vocabulary("path paths dir dirs directory folder file files filename ro
 _NAMES = vocabulary("name names id description desc comment notes tag tags project entity title prefix suffix version")
 _LOGGING = vocabulary(
     "log logs logging logger loggers print verbose verbosity wandb tensorboard tb mlflow comet neptune save saving "
-    "ckpt chkpt checkpoint checkpoints checkpointing snapshot resume profile profiling profiler debug plot vis "
-    "visualize visualization display show progress monitor dump report metrics callbacks hydra"
+    "ckpt ckpts chkpt checkpoint checkpoints checkpointing snapshot resume profile profiling profiler debug plot vis "
+    "visualize visualization display show progress monitor dump report metrics callbacks hydra overwrite"
 )
 _MACHINE = vocabulary("gpu gpus device devices workers worker port nodes rank threads backend cuda pin parallelism")
 _LENGTH_UNITS = vocabulary(
@@ -20,6 +20,7 @@ _LENGTH_UNITS = vocabulary(
 _LENGTH_WORDS = _LENGTH_UNITS | vocabulary("max num n total train training nb number of end")
 _PATH_VALUE = re.compile(r"[/\\]|\.[A-Za-z][A-Za-z0-9]{1,7}$")
 _CLASS_NAME = re.compile(r"([a-z_]\w*\.)+[A-Z]\w*|([a-z_]\w*\.){3,}\w{5,}")
+_TASK = re.compile(r"dataset( type)?|task|(num|n) (classes|class|labels)|lang|language")
 _NUMBERED = vocabulary("id name version")
 _COMPONENTS = vocabulary("optimizer optim scheduler sched lr loss activation act norm policy")
 
@@ -52,6 +53,8 @@ def not_a_training_choice(key: str) -> str | None:
         return "belongs to evaluation"
     if not _MACHINE.isdisjoint(path + leaf):
         return "describes the machine"
+    if _TASK.fullmatch(" ".join(leaf)):
+        return "defines the task, so scores would not be comparable"
     if is_run_length(key):
         return "the length of training: it comes from the base, so that trials can be compared"
     return None

@@ -18,7 +18,7 @@ MAX_CHAIN = 32
 
 _PARENT_KEY = re.compile(
     r"(base|parent|default|include|import|inherit|extend)s?(_?(from|config|cfg|conf|yaml|file|path)s?)*"
-    r"|(config|cfg)_(base|parent)"
+    r"|(config|cfg)_(base|parent)|based_on|(derived?_)?from"
 )
 _ELSEWHERE = re.compile(r"\w+(://|::)")  # a file inside an installed package
 _INCLUDE_TAGS = ("!include", "!inc", "!import")

@@ -6,17 +6,20 @@ from sweeps.documents.tree import Key, Node
 from sweeps.errors import SpecError, did_you_mean
 from sweeps.variants.config import Config, Place, flat_settings
 from sweeps.variants.forms.parents import Files, descend, is_parent_key, references, refuse_cycle
-from sweeps.variants.roles import recognise_roles
+from sweeps.variants.roles import recognise_roles, role_by_name
 from sweeps.variants.words import EVALUATION, TRAINING, vocabulary, words
 
 _WRAPPERS = ("experiments", "variants", "configs", "configurations", "presets", "runs", "profiles")
-_DEFAULTS = ("default", "defaults", "base", "common")
+DEFAULT_NAMES = ("default", "defaults", "base", "common")
+_DEFAULTS = tuple(spell(name) for spell in (str.lower, str.capitalize, str.upper) for name in DEFAULT_NAMES)
 # A section with such a name is a part of one config, however much it resembles its neighbour.
 _COMPONENTS = vocabulary("model optimizer optim optimiser scheduler data dataset loader dataloader reader tokenizer")
 _PARTS = (TRAINING | EVALUATION | _COMPONENTS) | vocabulary(
     "encoder decoder generator discriminator actor critic teacher student backbone head stage phase config cfg "
     "params args ds set lr gen dis disc opt"
 )
+# Beside shared settings, sections with such names are the stages of one run.
+_STAGES = _PARTS | vocabulary("pre pretrain pretraining fine tune tuning finetune finetuning ft sft linear probe adapt")
 _EXTENDS = ("extends", "inherit", "inherits")
 
 
@@ -44,6 +47,12 @@ def _roles(node: Node) -> set[str]:
     )
 
 
+def _has_rate(node: Node) -> bool:
+    """Also one that is left to the trainer's default."""
+    unset = (key for key, value in flat_settings(node).items() if value in (None, "None"))
+    return "lr" in _roles(node) or "lr" in map(role_by_name, unset)
+
+
 def _variant_names(holder: Node, alone: bool) -> list[Key]:
     mappings = {key: node for key, node in holder.entries.items() if node.entries}
     heirs = {key: parents for key in mappings if (parents := _parent_names(key, mappings))}
@@ -55,9 +64,13 @@ def _variant_names(holder: Node, alone: bool) -> list[Key]:
     pieces = {key for key, node in holder.entries.items() if node.anchor and _is_piece(key, holder.entries, family)}
     family -= pieces
     others = {key: node for key, node in holder.entries.items() if key not in family | pieces}
-    rates = sum("lr" in _roles(mappings[key]) for key in family)
+    rates = sum(_has_rate(mappings[key]) for key in family)
     if not family or _are_parts(family) or any(_is_component(key) for key in family - linked):
         return []
+    if others and not linked and _are_stages(family):
+        return []
+    if not rates and {"lr", "batch_size"}.intersection(role_by_name(str(key)) for key in family):
+        return []  # `lr: {value: 0.1}` beside `epochs: {value: 9}`
     if rates > 1 or (rates and (linked or family & set(_DEFAULTS))):
         loose = {key: node for key, node in others.items() if not node.is_mapping or _are_parts({key})}
         if _roles(Node(loose)) or len(family) < sum(node.is_mapping for node in others.values()):
@@ -75,6 +88,11 @@ def _variant_names(holder: Node, alone: bool) -> list[Key]:
 def _is_component(name: Key) -> bool:
     spelt = set(words(str(name)))
     return bool(spelt & _COMPONENTS) and spelt <= _PARTS
+
+
+def _are_stages(names: set[Key]) -> bool:
+    spelt = {word for name in names for word in words(str(name))}
+    return bool(spelt - _PARTS) and spelt <= _STAGES
 
 
 def _are_parts(names: set[Key]) -> bool:

@@ -104,7 +104,7 @@ class Composition:
         options: tuple[str, ...]
         if entry.group is None:
             options = (entry.options[0].rpartition("/")[2],)
-        elif self._choice and self._choice[0] == target.group and not entry.package:
+        elif self._choice and self._choice[0] == target.group and self._takes_the_choice(entry, parent):
             options = (self._choice[1],)
         else:
             options = self._overrides.get((target.group, target.package), entry.options)
@@ -119,6 +119,11 @@ class Composition:
                 self._visit(path, target, placed=entry.package is not None)
             elif not entry.optional:
                 self._missing(entry, target, option, parent)
+
+    def _takes_the_choice(self, entry: Entry, parent: Path) -> bool:
+        """A group that is listed under several packages, as `optim@actor` and `optim@critic`, has no one choice."""
+        uses = [other for other in entries_of(self._files, parent) if other.group == entry.group and not other.override]
+        return not entry.package or len(uses) == 1
 
     def _missing(self, entry: Entry, target: Position, option: str, parent: Path) -> None:
         """It may be registered in the app's code, or lie in another package; only a near miss is surely a slip."""
