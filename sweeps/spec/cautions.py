@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sweeps.spec.needs import possible_needs
-from sweeps.spec.placeholders import PER_TRIAL, VARIABLE, placeholders_in
+from sweeps.spec.placeholders import ALL_PARAMETERS, PER_TRIAL, VARIABLE, placeholders_in
 from sweeps.spec.reach import placeholders_used, uses_config
 from sweeps.spec.space import Choice, Computed, Fixed, Space
 from sweeps.spec.sweep import Sweep
@@ -18,11 +18,18 @@ _OUTPUT = re.compile(
     r"|(^|_)(checkpoints?|ckpt|snapshots?)_?(dir|directory|folder)$"
 )
 _INPUT = re.compile(r"(^|_)(load|resume|pretrained|init|input|from|data)(_|$)")
+_MEANT_AS_SEARCH = re.compile(
+    r"[\w.]*(uniform|choice|range|interval|randint|grid_search|linspace|logspace)\(.*\)"
+    r"|[\d.e-]+((, +| to |\.\.)[\d.e-]+)+"
+)
 _NOT_A_PATH = re.compile(r"|[\d.]+|true|false|none|null|/dev/\w+|-.*", re.IGNORECASE)
 
 
 def cautions(sweep: Sweep) -> list[str]:
-    found = (_booleans, _nulls_for_hydra, _shared_outputs, _unexpanded, _never_active, _thin_budget, _idle_gpus)
+    found = (
+        *(_overridden, _unsearched_text, _booleans, _nulls_for_hydra, _shared_outputs, _unexpanded),
+        *(_never_active, _thin_budget, _idle_gpus),
+    )
     return list(dict.fromkeys(warning for find in found for warning in find(sweep)))
 
 
@@ -47,11 +54,40 @@ def _some_values(space: Space, key: str) -> list[Any]:
     return list(parameter.choices) if isinstance(parameter, Choice) else []
 
 
+def _overridden(sweep: Sweep) -> Iterator[str]:
+    """An option beats a config, and the last of two options beats the first."""
+    words = sweep.command
+    searched = {_option_name(parameter.flag or key): key for key, parameter in sweep.space.searched.items()}
+    for index, word in enumerate(words):
+        name, equals, _ = word.partition("=")
+        key = searched.get(_option_name(name)) if equals or name.startswith("--") or "." in name else None
+        value = word if equals else "".join(after for after in words[index + 1 : index + 2] if after[:2] != "--")
+        if key is None or {key, *ALL_PARAMETERS}.intersection(placeholders_in(words[index:])):
+            continue
+        if sweep.space.parameters.keys().isdisjoint(placeholders_in(value)):
+            yield f"the command sets {name} itself, which probably overrides the searched {key}; remove it"
+
+
+def _option_name(word: str) -> str:
+    return word.lstrip("-+").replace("-", "_")
+
+
+def _unsearched_text(sweep: Sweep) -> Iterator[str]:
+    for key, parameter in sweep.space.parameters.items():
+        if not sweep.wandb and isinstance(parameter, Fixed) and _MEANT_AS_SEARCH.fullmatch(str(parameter.value)):
+            yield (
+                f"{key} is fixed at the text {parameter.value!r}. To search it, write choices as [1, 2] "
+                "or a range as {low: 1, high: 2}"
+            )
+
+
 def _booleans(sweep: Sweep) -> Iterator[str]:
     if not {"${args}", "${args_no_equals}"}.intersection(sweep.command):
         return
     for key, parameter in sweep.space.parameters.items():
         booleans = [value for value in _some_values(sweep.space, key) if isinstance(value, bool)]
+        if sweep.wandb and all(booleans):  # it works under W&B, so it works here
+            continue
         if booleans and not (parameter.flag or parameter.false_flag or key in sweep.nested):
             remedy = "use ${args_no_boolean_flags}" if sweep.wandb else f"give it flag: --{key}"
             yield (

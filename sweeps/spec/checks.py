@@ -9,9 +9,10 @@ from sweeps.spec import placeholders
 from sweeps.spec.faults import Faults, Keys, at
 from sweeps.spec.needs import possible_needs
 from sweeps.spec.placeholders import ALL_PARAMETERS, ARGUMENT_LISTS, OWN, WANDB_WORDS, placeholders_in
-from sweeps.spec.reach import in_base, templates, unreached, uses_config
+from sweeps.spec.reach import in_base, plain_values, selects_section, templates, unreached, uses_config
 from sweeps.spec.space import MAX_GRID, Space
 from sweeps.spec.sweep import Sweep
+from sweeps.variants import Variants
 
 MAX_GROUPS = 1000
 
@@ -26,6 +27,23 @@ def check(sweep: Sweep) -> None:
     _check_reach(sweep)
     _check_sizes(sweep)
     possible_needs(sweep, has_gpus=False)
+
+
+def check_section(sweep: Sweep, variants: Variants | None, warnings: list[str]) -> None:
+    """Without ${sweep.variant} the values go into the base's own section, so that is the one to be read."""
+    if not (variants and sweep.base and uses_config(sweep)) or selects_section(sweep):
+        return
+    sections = variants.sections_beside(sweep.base)
+    words = plain_values(sweep)
+    if len(sections) < 2 or sections[0] in words:
+        return
+    if other := next((name for name in sections if name in words), None):
+        cause = f"it selects the section {other}, which the searched values never reach"
+        raise Faults((("command",), f"{cause}. Write ${{sweep.variant}} in its place, and base: {other}"))
+    warnings.append(
+        f"the command selects no section, so each trial's values go into {sections[0]}. "
+        "Unless the trainer reads that one by itself, pass it ${sweep.variant}"
+    )
 
 
 def with_new_keys(sweep: Sweep, warnings: list[str]) -> Sweep:

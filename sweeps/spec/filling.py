@@ -7,7 +7,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sweeps.errors import SpecError
-from sweeps.spec.placeholders import ARGUMENT_LISTS, VARIABLE, WANDB_WORDS, fill, placeholders_in, whole_placeholder
+from sweeps.spec.placeholders import (
+    ARGUMENT_LISTS,
+    VARIABLE,
+    WANDB_WORDS,
+    escape_all_but_own,
+    fill,
+    placeholders_in,
+    whole_placeholder,
+)
 from sweeps.spec.space import Fixed
 from sweeps.spec.sweep import Sweep
 
@@ -106,12 +114,15 @@ class Filling:
         return self._sweep.base_settings[name]
 
     def _parameter(self, key: str) -> Any:
-        if self._sweep.wandb or not isinstance(self._sweep.space.parameters[key], Fixed):
-            return self._written[key]
+        written = self._written[key]
+        if not isinstance(self._sweep.space.parameters[key], Fixed):
+            return written
+        if self._sweep.wandb:
+            return self._filled(escape_all_but_own(written)) if isinstance(written, str) else written
         if key in self._open:
             raise SpecError(f"placeholders refer to each other in a circle: {' -> '.join([*self._open, key])}")
         self._open.append(key)
-        value = self._filled(self._written[key])
+        value = self._filled(written)
         self._open.pop()
         return value
 

@@ -10,7 +10,7 @@ from sweeps.errors import SpecError
 from sweeps.events import Pattern
 from sweeps.spec import wandb
 from sweeps.spec.cautions import cautions, unselected_base
-from sweeps.spec.checks import check, with_ending, with_new_keys
+from sweeps.spec.checks import check, check_section, with_ending, with_new_keys
 from sweeps.spec.faults import Faults, at
 from sweeps.spec.file import BudgetSection, Spec, checked_name
 from sweeps.spec.orders import make_order
@@ -41,7 +41,7 @@ def load_spec(
 
     with origin.located():
         translation = _translate(origin)
-        spec, warnings = translation.spec, list(translation.warnings)
+        spec, warnings = translation.spec, [*origin.warnings, *translation.warnings, *origin.words_read_as_booleans()]
         if trials is not None:
             spec.budget = BudgetSection(**{**spec.budget.model_dump(), "trials": trials})
         home = path.absolute().parent if path and not translation.extras else Path.cwd()
@@ -49,6 +49,7 @@ def load_spec(
         objective = sweep.objective.model_copy(update={"target": translation.target})
         sweep = sweep.model_copy(update={**translation.extras, "objective": objective})
         check(sweep)
+        check_section(sweep, variants, warnings)
         sweep = with_ending(with_new_keys(sweep, warnings), warnings)
         warnings += unselected_base(sweep) if spec.base else ()
         loaded = Loaded(sweep, variants, warnings + cautions(sweep), path and path.absolute())
@@ -67,7 +68,19 @@ def read_scoring(path: str | Path) -> tuple[Objective, tuple[Pattern, ...], tupl
 def _translate(origin: Source) -> wandb.Translation:
     if wandb.is_wandb(origin.data):
         return wandb.translate(origin.data)
+    _refuse_other_files(origin.data)
     return wandb.Translation(Spec.model_validate(origin.as_written()), {}, None, [])
+
+
+def _refuse_other_files(data: Any) -> None:
+    """A list of its every key as unknown would not tell the user what is wrong."""
+    if not isinstance(data, Mapping) or not data or {"command", "objective", "space", "variants"} & data.keys():
+        return
+    if wrapper := next((key for key, inner in data.items() if wandb.is_wandb(inner) and "parameters" in inner), None):
+        raise Faults(((str(wrapper),), "holds a W&B sweep. Give that a file of its own, with its keys at the margin"))
+    if 2 * len(data.keys() - Spec.model_fields.keys()) > len(data):
+        cause = "this is no sweep file, since it has no command, space or objective"
+        raise Faults(((), f"{cause}. If it is a trainer's config, `sweep init` writes a sweep file for it"))
 
 
 def _name(spec: Spec, path: Path | None) -> str:

@@ -11,7 +11,7 @@ from sweeps.spec.echo import echo_warnings
 from sweeps.spec.filling import Filling
 from sweeps.spec.needs import needs_of, possible_needs
 from sweeps.spec.program import check_program
-from sweeps.spec.reach import config_keys, placeholders_used, uses_config
+from sweeps.spec.reach import config_keys, placeholders_used, plain_values, selects_section, uses_config
 from sweeps.spec.sweep import Sweep
 from sweeps.spec.wandb_offline import offline_environment, offline_files
 
@@ -37,7 +37,9 @@ def make_order(
     if uses_config(sweep) and loaded.variants and sweep.base is not None:
         if "${sweep.config}" in str(values):  # a parameter holds the path, so it is needed first
             own["sweep.config"] = str(folder / loaded.variants.render(sweep.base, {}, variant).main)
-        config = loaded.variants.render(sweep.base, config_values(sweep, filling.parameters()), variant)
+        changed = config_values(sweep, filling.parameters())
+        in_place = sweep.base in plain_values(sweep) or not selects_section(sweep)
+        config = loaded.variants.render(sweep.base, changed, variant, in_place)
         files.update({str(path): text for path, text in config.files.items()})
         own["sweep.config"] = str(folder / config.main)
     if "args_json_file" in placeholders_used(sweep):

@@ -61,6 +61,11 @@ def escape(text: str) -> str:
     return text.replace("${", "$${")
 
 
+def escape_all_but_own(text: str) -> str:
+    """For a W&B file, where `${sweep.trial_dir}` can only be meant for us, and `${oc.env:HOME}` never is."""
+    return re.sub(rf"\$\{{(?!({'|'.join(map(re.escape, OWN))})\}})", "$${", text)
+
+
 def split_command(command: str | list[str]) -> tuple[str, ...]:
     words = _split(command) if isinstance(command, str) else command
     if not words or not words[0]:

@@ -7,10 +7,11 @@ from typing import Any
 from sweeps.spec.expressions import names_in
 from sweeps.spec.faults import Keys
 from sweeps.spec.needs import resource_keys
-from sweeps.spec.placeholders import ALL_PARAMETERS, placeholders_in
+from sweeps.spec.placeholders import ALL_PARAMETERS, escape_all_but_own, placeholders_in
 from sweeps.spec.space import Fixed, reads
 from sweeps.spec.sweep import Sweep
 
+_SECTION = re.compile(r"(.*[=:#@\s.'\"])?\$\{sweep\.variant\}([\s'\"].*)?", re.DOTALL)
 _HYDRA_FOLDER = re.compile(r" (--config-path|--config-dir|-cp|-cd)[ =]\$\{sweep\.trial_dir\}")
 
 
@@ -19,9 +20,9 @@ def templates(sweep: Sweep) -> Iterator[tuple[Keys, Any]]:
     yield from ((("command",), word) for word in sweep.command)
     yield from ((("env", name), text) for name, text in sweep.env.items())
     yield from ((("metrics", "files"), path) for path in sweep.metric_files)
-    if not sweep.wandb:
-        parameters = sweep.space.parameters.items()
-        yield from ((("space", key), fixed.value) for key, fixed in parameters if isinstance(fixed, Fixed))
+    for key, fixed in sweep.space.parameters.items():
+        if isinstance(fixed, Fixed) and (not sweep.wandb or isinstance(fixed.value, str)):
+            yield ("space", key), escape_all_but_own(fixed.value) if sweep.wandb else fixed.value
 
 
 def placeholders_used(sweep: Sweep) -> set[str]:
@@ -33,6 +34,16 @@ def uses_config(sweep: Sweep) -> bool:
     used = placeholders_used(sweep)
     by_folder = "sweep.variant" in used and bool(_HYDRA_FOLDER.search(" ".join(sweep.command)))
     return "sweep.config" in used or (by_folder and bool(sweep.variants))
+
+
+def selects_section(sweep: Sweep) -> bool:
+    """Whether the trainer can be told of the section that a trial adds. `runs/${sweep.variant}` tells it nothing."""
+    return any(_SECTION.fullmatch(str(template)) for _, template in templates(sweep))
+
+
+def plain_values(sweep: Sweep) -> set[str]:
+    """The command's and the environment's values, without the options before them."""
+    return {word.rpartition("=")[2] for word in (*sweep.command[1:], *sweep.env.values())}
 
 
 def in_base(sweep: Sweep, key: str) -> bool:

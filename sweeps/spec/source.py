@@ -12,6 +12,7 @@ from sweeps.documents.tree import Node
 from sweeps.documents.yaml_tree import parse_yaml
 from sweeps.errors import SpecError
 from sweeps.spec.faults import Faults, Keys, describe
+from sweeps.spec.wandb import is_wandb
 
 _OPEN, _CLOSE = "\ue000", "\ue001"  # private-use characters that stand in for a placeholder's braces
 
@@ -20,6 +21,7 @@ _OPEN, _CLOSE = "\ue000", "\ue001"  # private-use characters that stand in for a
 class Source:
     data: Any
     document: Document | None = None
+    warnings: tuple[str, ...] = ()
 
     @contextlib.contextmanager
     def located(self) -> Iterator[None]:
@@ -38,6 +40,18 @@ class Source:
         words = ("command", "env", "name", "base", "workdir", "variants", "derive", "compare")
         return {**self.data, **{key: _spelt(entries[key]) for key in words if self.data.get(key) is not None}}
 
+    def words_read_as_booleans(self) -> Iterator[str]:
+        """The `no` of `[no, fp16, bf16]`. It may be meant either way, so it keeps YAML's meaning."""
+        waiting: list[tuple[Keys, Node]] = [((), self.document.tree)] if self.document else []
+        while waiting:
+            keys, node = waiting.pop()
+            waiting += [((*keys, key), child) for key, child in node.entries.items()]
+            if keys[:1] in (("space",), ("parameters",)) and node.is_list:
+                words = [item for item in node.value if isinstance(item.value, bool) and _is_word(item)]
+                if words and any(isinstance(item.value, str) for item in node.value):
+                    cause = f"YAML reads {words[0].text} as {words[0].value}; put it in quotes if it is meant as text"
+                    yield describe(keys, cause)
+
     def _place(self, keys: Keys) -> str:
         if self.document is None:
             return ""
@@ -49,6 +63,8 @@ def read_source(path: Path) -> Source:
     try:
         document = read_document(path, strict=True)
     except SpecError as error:
+        if ": duplicate key " in str(error) and is_wandb((lenient := read_document(path)).data):
+            return Source(lenient.data, lenient, (f"{error} As in W&B, the last one counts.",))
         try:
             document = _with_bare_placeholders(path)
         except SpecError:
@@ -64,6 +80,10 @@ def _with_bare_placeholders(path: Path) -> Document:
     if not count or path.suffix.lower() in (".json", ".toml"):
         raise SpecError("no bare placeholder explains the error")
     return Document(path, "yaml", text, parse_yaml(text, str(path), strict=True))
+
+
+def _is_word(node: Node) -> bool:
+    return (node.text or "").lower() in ("yes", "no", "on", "off")
 
 
 def _with_braces(value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 from sweeps.errors import SpecError, did_you_mean
 from sweeps.spec.faults import Faults, at, shown
 from sweeps.spec.file import MAX_NAME_BYTES, Spec
-from sweeps.spec.placeholders import ALL_PARAMETERS, WANDB_WORDS, escape, whole_placeholder
+from sweeps.spec.placeholders import ALL_PARAMETERS, WANDB_WORDS, escape, escape_all_but_own, whole_placeholder
 from sweeps.spec.program import NO_PROGRAM
 from sweeps.spec.sections import as_number
 from sweeps.spec.sweep import Pruner
@@ -91,7 +91,7 @@ def _command(data: Mapping[str, Any], warnings: list[str]) -> list[str]:
         elif macro in ALL_PARAMETERS:
             words.append(item)
         else:
-            word = re.sub(r"\$(\$\{envvar:[A-Z0-9_]+\})", r"\1", escape(item))
+            word = re.sub(r"\$(\$\{envvar:[A-Z0-9_]+\})", r"\1", escape_all_but_own(item))
             if macro is not None and word != item:
                 warnings.append(f"command: {item} is no W&B macro, and is dropped as it is there")
                 continue

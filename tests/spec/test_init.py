@@ -77,3 +77,12 @@ def test_hydra_gets_overrides(draft, tmp_path):
 def test_with_nothing_to_go_on(draft, tmp_path):
     assert list(draft("./train.sh").sweep.space.searched) == ["lr"]
     assert (tmp_path / "new.yaml").read_text().lower().count("a guess") == 2
+
+
+@pytest.mark.parametrize(("options", "key"), [((), "optim.lr"), (("--config-name", "other"), "learning_rate")])
+def test_a_hydra_app_names_its_own_config(draft, tmp_path, options, key):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/app.py").write_text('@hydra.main(config_path="..", config_name="main")')
+    (tmp_path / "main.yaml").write_text("optim: {lr: 0.1}")
+    (tmp_path / "other.yaml").write_text("learning_rate: 0.1")
+    assert draft("python", "src/app.py", *options).sweep.command[2:] == (*options, f"{key}=${{{key}}}")

@@ -229,3 +229,28 @@ def test_loading_imports_nothing_heavy(write):
     check = "import sys; from sweeps.spec.load import load_spec; load_spec(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", check, write()], text=True).split()
     assert not {"ray", "optuna", "pandas"}.intersection(modules)
+
+
+@pytest.mark.parametrize(
+    ("entry", "warning"),
+    [
+        ("16, 32", "fixed at the text"),
+        ("loguniform(1e-4, 1)", "fixed at the text"),
+        ("[no, fp16]", "YAML reads no as False"),
+        ("0,1", None),
+        ("['no', fp16]", None),
+    ],
+)
+def test_a_value_that_is_not_what_it_looks_like(load, entry, warning):
+    warnings = load(space=f"\n  x: {entry}").warnings
+    assert any(warning in given for given in warnings) if warning else not warnings
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("lr: 0.1\nepochs: 3", "no sweep file"), ("tune: {method: grid, parameters: {}}", "tune: holds a W&B sweep")],
+)
+def test_another_kind_of_file(tmp_path, text, cause):
+    (tmp_path / "other.yaml").write_text(text)
+    with pytest.raises(SpecError, match=cause):
+        load_spec(tmp_path / "other.yaml")

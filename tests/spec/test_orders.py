@@ -3,6 +3,7 @@ import json
 import pytest
 import yaml
 
+from sweeps.errors import SpecError
 from sweeps.events import LATE_VALUES, Needs
 from sweeps.spec.orders import check_program, echo_warnings, possible_needs
 from tests.spec.conftest import order_for
@@ -169,3 +170,38 @@ def test_check_program(load, tmp_path, command, problem):
 def test_echoes(load, key, given, name, echoed, warns):
     sweep = load(space=json.dumps({key: [given]})).sweep
     assert [key in warning for warning in echo_warnings(sweep, {key: given}, {name: echoed})] == [True] * warns
+
+
+@pytest.mark.parametrize(
+    ("words", "warns"),
+    [
+        ("--section medium", False),
+        ("--section=medium --name ${sweep.variant}", False),
+        ("--out runs/${sweep.variant}", True),
+    ],
+)
+def test_a_command_that_reads_the_bases_own_section_gets_the_values_there(load_with_variants, words, warns):
+    loaded = load_with_variants(command=f"run ${{sweep.config}} {words}", base="medium")
+    config = yaml.safe_load(order_for(loaded, lr=0.3, batch_size=32).files["only-7.yaml"])
+    assert (config["medium"]["lr"], config["large"]["lr"]) == (0.3, 0.2)
+    assert any("selects no section" in warning for warning in loaded.warnings) == warns
+
+
+def test_a_command_that_reads_another_section_is_refused(load_with_variants):
+    with pytest.raises(SpecError, match="selects the section large"):
+        load_with_variants(command="run ${sweep.config} --section large", base="medium")
+
+
+@pytest.mark.parametrize(
+    ("words", "warns"),
+    [
+        ("${sweep.config} --batch-size 8", True),
+        ("${sweep.config} lr=0.5 --out ${sweep.trial_dir}", True),
+        ("${args} --lr=0.5", True),
+        ("--lr 0.5 ${args}", False),
+        ("${sweep.config} --lr ${lr} --batch_size=${half}", False),
+    ],
+)
+def test_an_option_that_overrides_a_searched_key(load_with_variants, words, warns):
+    loaded = load_with_variants(command=f"run ${{sweep.variant}} {words}", space="{half: {expr: batch_size // 2}}")
+    assert any("overrides the searched" in warning for warning in loaded.warnings) == warns

@@ -152,3 +152,18 @@ def test_a_program_that_asks_to_be_online_stays_offline(load_wandb, tmp_path):
     program = "from wandb import init, login; login(); print(init(mode='online', dir='.'))"
     printed = subprocess.check_output([sys.executable, "-c", program], env={**os.environ, **order.env}, text=True)
     assert printed.splitlines() == ["their own", str({"mode": "offline", "dir": str(folder)})]
+
+
+def test_the_last_of_two_equal_keys_counts(load_wandb):
+    loaded = load_wandb(parameters="{x: {values: [1, 2]}, x: {values: [3, 4]}}")
+    assert loaded.sweep.space.searched["x"].choices == (3, 4)
+    assert "duplicate key 'x'" in loaded.warnings[0]
+
+
+def test_our_own_placeholders_work_beside_the_programs(load_wandb):
+    loaded = load_wandb(
+        command="[run, '--seed=${sweep.seed}', '${args}']",
+        parameters="{out_dir: {value: '${sweep.trial_dir}/${name}'}, fast: {value: true}}",
+    )
+    assert order_for(loaded).command == ("run", "--seed=42", "--out_dir=/results/0007/${name}", "--fast=True")
+    assert not loaded.warnings

@@ -59,6 +59,18 @@ class Command:
     def config_files(self) -> list[Slot]:
         return [slot for slot in self.slots() if Path(slot.text).suffix in FORMATS and os.path.isfile(slot.text)]
 
+    def hydra_config(self) -> str | None:
+        """The primary config, as the script's decorator and the command's options name it."""
+        script = next((word for word in self.words if word.endswith(".py")), None)
+        call = re.search(r"hydra\.main\(([^()]*)\)", self.source)
+        if not (script and call):
+            return None
+        named = dict(re.findall(r"""config_(path|name)\s*=\s*["']([^"']*)["']""", call[1]))
+        options = {"config_path": "path", "cp": "path", "config_name": "name", "cn": "name"}
+        named |= {options[slot.key]: slot.text for slot in self.slots() if slot.key in options}
+        stem = os.path.join(os.path.dirname(script), named.get("path", ""), named.get("name", ""))
+        return next((os.path.normpath(path) for path in (stem, f"{stem}.yaml") if os.path.isfile(path)), None)
+
     def put(self, slot: Slot, name: str) -> None:
         self.words[slot.index] = f"{slot.prefix}${{{name}}}"
 

@@ -81,10 +81,10 @@ def plan_from_command(command: Command, echoed: Mapping[str, Any]) -> Plan:
 
 def configs_in(command: Command) -> list[str]:
     """The command's own config file, if it holds something to search."""
-    for slot in command.config_files():
+    for path in filter(None, [command.hydra_config(), *(slot.text for slot in command.config_files())]):
         try:
-            if derive(load_variants([slot.text], Path.cwd())).space:
-                return [slot.text]
+            if derive(load_variants([path], Path.cwd())).space:
+                return [path]
         except SpecError:
             continue
     return []

@@ -35,6 +35,8 @@ def init(
 
     if os.path.lexists(output):
         raise SpecError(f"{output} exists already, and is left as it is; choose another name with --output")
+    if output.suffix.lower() in (".json", ".toml"):
+        raise SpecError(f"the file is YAML, for its comments; write --output {output.with_suffix('.yaml')}")
     text = draft_sweep_file(command, variants or (), base, log, output.parent)
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
