@@ -23,6 +23,8 @@ def split_label(printed: str) -> tuple[str | None, str]:
     phase = PHASES[pieces[phases[0]]] if phases else None
     if phases:
         index = phases[0]
+        if pieces[index + 2 : index + 3] == ["set"]:
+            del pieces[index + 1 : index + 3]
         last = index == len(pieces) - 2
         del pieces[index - last : index + 2 - last]
     label = re.sub(r"_*([_/@-])_*", r"\1", _UNWANTED.sub("_", "".join(pieces).replace(". ", " ")))

@@ -30,6 +30,14 @@ def test_a_sweep_file_scores_the_log(cli, tmp_path):
     assert "score: 0.75 (best of valid/acc)" in cli("scrape", "-", "--sweep", "s.yaml", stdin=LOG).stdout
 
 
+def test_a_sweep_s_metric_files_are_said_to_be_left_out(cli, tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "command: python a.py ${x}\nspace: {x: [1, 2]}\nobjective: {metric: val_acc, goal: maximize}\n"
+        "metrics: {files: [m.csv]}\n"
+    )
+    assert "also reads metrics.files (m.csv)" in cli("scrape", "-", "--sweep", "s.yaml", stdin=LOG).stderr
+
+
 def test_an_ambiguous_or_unknown_metric_lists_the_candidates(cli):
     for metric, complaint in (("acc", "several series"), ("valid/acx", "Did you mean 'valid/acc'")):
         error = cli("scrape", "-", "--metric", metric, stdin=LOG, status=2).stderr

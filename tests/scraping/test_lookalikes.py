@@ -11,6 +11,15 @@ def test_a_diagnostic_that_comes_and_goes_does_not_split_a_series():
     assert values("loss: inf\nloss: 0.5 grad_norm: inf\nloss: 0.25\n")["loss"] == [math.inf, 0.5, 0.25]
 
 
+def test_a_last_field_that_varies_does_not_cut_a_series_short():
+    text = "epoch 1 loss=0.5 acc=0.25 f1=0.25 warm=1.5\nepoch 2 loss=0.25 acc=0.5 f1=0.5 cool=2.5\n"
+    assert values(text)["loss"] == [0.5, 0.25]
+
+
+def test_an_epoch_of_one_letter():
+    assert points("E1 | loss 0.5\nE2 | loss 0.25\n", "epoch") == {"loss": [(0.5, 1), (0.25, 2)]}
+
+
 def test_a_line_with_another_metric_and_no_counter_is_another_series():
     assert values("loss: 0.75\nloss: 0.5 acc: 0.25\n")["loss"] == [0.75]
 
@@ -38,6 +47,7 @@ def test_a_report_by_class():
         ("loss acc 0.5 0.75", "loss", "acc"),
         ("Epoch 2 | loss/acc: 0.5, 0.75", "loss", "acc"),
         ("test loss and accuracy: 0.5, 0.75", "test/loss", "test/accuracy"),
+        ("train/test: acc 0.5/0.75", "train/acc", "test/acc"),
         ("train, test acc = 0.5 0.75", "train/acc", "test/acc"),
     ],
 )
@@ -117,6 +127,8 @@ def test_announced_settings_may_sound_like_metrics():
     ("line", "name"),
     [
         ("%WER 12.5 [ 10 / 80, 2 ins ]", "wer"),
+        ("Accuracy on Test-Set: 12.5%", "test/accuracy"),
+        ("Accuracy for class: owl   is 12.5 %", "accuracy_owl"),
         ("Rank-1  :12.5%", "rank-1"),
         ("测试集上的损失：12.5", "test/损失"),
         ("[Lib I 2031-02-03 04:05:06 wer:77] loss 12.5", "loss"),

@@ -47,7 +47,7 @@ class Gap(NamedTuple):
 def read_gap(text: str) -> Gap:
     body = text.rstrip(_JOINT_CHARACTERS)
     if linking := _LINKING.search(body):
-        body = body[: linking.start()].rstrip("'\"")
+        body = body[: linking.start()].rstrip("'\" ")
     joint = text[len(body) :]
     qualified = _QUALIFIED.search(body, max(0, len(body) - 90)) if body.endswith((")", "]")) else None
     stem = body[: qualified.start()].rstrip() if qualified else body

@@ -42,6 +42,7 @@ _COUNTER_AFTER = re.compile(
     rf"(?![a-z_]| *[:=\[#]| +{ANY})"
 )
 _BARE_LIST = re.compile(rf"{DECIMAL}%?(?:(?:, *| +){DECIMAL}%?){{2,9}}(?= *(?:$|[|;]))")
+_SLASHED = re.compile(r"[\w@-]+(?: ?/ ?[\w@-]+)+")
 _BRACKETED_TOTAL = re.compile(rf"(?<={WHOLE})\] ?/ ?\[(?={WHOLE}\])")  # `[3]/[10]`
 _BATCH_RANGE = re.compile(rf"({WHOLE}) ?epoch:(\w+):{WHOLE}-({WHOLE}) ?batch\b")  # `3epoch:train:41-80batch`
 _COMPARISON = re.compile(
@@ -285,7 +286,10 @@ class _Sentence:
 
     def _add_slashed(self, gap: Gap, marks: list[str], unit: str | None) -> bool:
         """`train/val loss: 0.3/0.4` and `P/R/F1: 0.5/0.6/0.55`."""
-        slashed = re.search(r"[\w@-]+(?: ?/ ?[\w@-]+)+", gap.label)
+        slashed = _SLASHED.search(gap.label)
+        earlier = None if slashed or phase_in(gap.label) else _SLASHED.search(self._text, 0, _REACH)
+        if earlier and all(name.strip().lower() in PHASES for name in earlier[0].split("/")):
+            gap, slashed = gap._replace(label=f"{earlier[0]} {gap.label}"), earlier  # `train/val: loss 0.3/0.4`
         names = slashed[0].split("/") if slashed else []
         if not slashed or len(names) != len(marks):
             return False

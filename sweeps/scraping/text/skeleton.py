@@ -95,6 +95,7 @@ _NOT_FINITE = re.compile(r"(?i)(?<![\w/.])(?:np\.)?([-+]?(?:nan|inf(?:inity)?))(
 _BEFORE_TALK = re.compile(r"(?i)\b(?:of|or|and|with|for|no|has|contains?|found|got|a) $")
 _ALARM = re.compile(r"(?i)skipping|stopping|detect|warning|encounter|abort|exiting|occurr|!")
 _GLUED = re.compile(r"\b([A-Za-z][A-Za-z_]*?)(?:[-_]|\.{2,})?(\d+(\.\d+(?:e[-+]?\d+)?)?)(?![A-Za-z\d.])")
+_SHORT_EPOCH = re.compile(rf"^(\W*)[Ee](?=\d{{1,4}}[ /:|\]].*{DECIMAL})")  # `E12 | loss 0.3`
 _BARE_POINT = re.compile(r"(?<=[\s:=])-?\.\d+(?:e[-+]?\d+)?")
 _DURATION_PART = re.compile(rf"(?<={ANY}[hms])(\d+(?:\.\d+)?)([hms]+)(?:(\d+(?:\.\d+)?)(?=s))?")
 
@@ -134,6 +135,7 @@ class Simplifier:
         text = _TOKEN.sub(lambda token: OPAQUE if _FILE.search(token[0]) else token[0], text)
         text = _NOT_FINITE.sub(self._not_finite, text)
         if any(map(str.isdigit, text)):
+            text = _SHORT_EPOCH.sub(r"\1epoch", text)
             text = _DURATION_PART.sub(self._duration_part, text)
             text = _BARE_POINT.sub(lambda found: self.constant(found[0], True), _GLUED.sub(self._unglue, text))
         return _WRAPPED.sub(lambda found: found[1] or found[2], text)

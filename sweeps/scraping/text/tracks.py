@@ -19,6 +19,7 @@ from sweeps.scraping.vocabulary import (
     PHASES,
     is_diagnostic,
     is_incidental,
+    is_metric,
     is_rate,
     is_setting,
 )
@@ -214,9 +215,11 @@ def _continues(track: Track, owner: Track, moment: Moment) -> bool:
     if new.keyed and old.keyed:
         overlaps = 2 * len(new.labels & old.labels) >= len(new.labels | old.labels)
         return (is_nested or overlaps) and (has_advanced or not any(new.counters))
+    changed = [printed for _, printed, _ in new.labels ^ old.labels]
+    if has_advanced and len(new.labels & old.labels) >= max(3, len(changed)) and not any(map(is_metric, changed)):
+        return True  # a remark at its end that varies
     # With no counter, a line that has more metrics may be a summary; one that only adds a diagnostic is not.
-    adds_diagnostics = not any(new.counters) and new.labels != old.labels
-    adds_diagnostics &= all(is_diagnostic(printed) for _, printed, _ in new.labels ^ old.labels)
+    adds_diagnostics = not any(new.counters) and bool(changed) and all(map(is_diagnostic, changed))
     return is_nested and (has_advanced or adds_diagnostics)
 
 

@@ -39,8 +39,14 @@ def scrape(
     if sweep:
         from sweeps.spec.load import read_scoring
 
-        objective, patterns, _ = read_scoring(sweep)
+        objective, patterns, files = read_scoring(sweep)
         metric = metric or objective.metric
+        if files:
+            print(
+                f"warning: a trial also reads metrics.files ({', '.join(files)}), whose series come before the "
+                f"console's. Only {log} is read here",
+                file=sys.stderr,
+            )
     gc.set_threshold(100_000)  # reading makes millions of short-lived tuples, and no cycles worth a search
     found = scrape_packed(log, patterns)
     for warning in found.warnings:
