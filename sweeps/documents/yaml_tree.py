@@ -160,6 +160,8 @@ class _Builder:
         return parents
 
     def _key(self, key: Node) -> Key:
+        if key.text and key.text[0] == "\xa0" and not key.style:  # valid YAML, but the key has left its section
+            self._fail(key.line, "the line is indented with no-break spaces, as on a web page. Make them plain ones.")
         if key.text is not None:
             return key.value if type(key.value) is int else key.text
         if self._strict:

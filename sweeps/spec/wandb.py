@@ -72,7 +72,11 @@ def _method(data: Mapping[str, Any]) -> str:
         cause = "a W&B file needs one: grid, random or bayes. A sweep file of our own has space and objective"
         raise Faults((("method",), cause))
     if not isinstance(method, str) or method not in SAMPLERS:
-        hint = " A custom scheduler runs only on W&B." if method == "custom" else did_you_mean(str(method), SAMPLERS)
+        hint = (
+            " A custom scheduler runs only on W&B."
+            if method == "custom"
+            else did_you_mean(str(method).lower(), SAMPLERS)
+        )
         raise Faults((("method",), f"must be grid, random or bayes, not {shown(method)}.{hint}"))
     return method
 
@@ -112,7 +116,7 @@ def _objective(data: Mapping[str, Any], warnings: list[str]) -> tuple[dict[str, 
         raise Faults((("metric",), "needs a name, as in metric: {name: val_loss, goal: minimize}"))
     goal = metric.get("goal") or "minimize"
     if goal not in ("minimize", "maximize"):
-        hint = did_you_mean(str(goal), ("minimize", "maximize"))
+        hint = did_you_mean(str(goal).lower(), ("minimize", "maximize"))
         raise Faults((("metric", "goal"), f"must be minimize or maximize, not {shown(goal)}.{hint}"))
     if metric.get("impute", "worst") != "worst":
         warnings.append(f"metric.impute: {metric['impute']} cannot be honoured; a failed trial never gets a score")

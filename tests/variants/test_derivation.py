@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from sweeps.errors import SpecError
 from sweeps.spec.load import load_spec
-from sweeps.variants import derive
+from sweeps.variants import derive, derive_paths
 from tests.variants.samples import SECTIONS, folder_of
 
 
@@ -221,3 +221,8 @@ def test_a_test_variant_is_set_aside_only_if_it_is_short(load, epochs, sizes):
     rows = [("a", 32, 50), ("b", 64, 50), ("test", 2, epochs)]
     text = "".join(f"{name}: {{lr: 1, batch_size: {size}, epochs: {length}}}\n" for name, size, length in rows)
     assert derive(load({"c.yaml": text})).space["batch_size"].choices == sizes
+
+
+def test_paths_may_come_as_a_list(write):
+    files = sorted(write(folder_of({"lr": 1}, {"lr": 2})).glob("configs/*"))
+    assert derive_paths(files).variants == derive_paths(*files).variants == ["v0", "v1"]

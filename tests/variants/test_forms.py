@@ -161,7 +161,7 @@ def test_a_missing_path_gets_a_suggestion(load):
         load({"configs/a.yaml": "lr: 1"}, "config")
 
 
-@pytest.mark.parametrize("text", ["DEFAULT: {lr: 1, n: 2}\nb: {lr: 3}", "a: {lr: null, n: 1}\nb: {lr: 3, n: 2}"])
+@pytest.mark.parametrize("text", ["DEFAULT: {lr: 1, n: 2}\nb: {lr: 3}", "a: {lr: auto, n: 1}\nb: {lr: 3, n: 2}"])
 def test_sections_beside_a_file_that_trains_nothing(load, text):
     variants = load({"c/runs.yaml": text, "c/data.yaml": "root: here"}, "c")
     assert len(variants.names) == 2
@@ -176,3 +176,8 @@ def test_a_default_file_underlies_partial_ones_only(load):
 
     variants = load({"c/whole.yaml": "lr: 2\nbatch_size: 4\ndepth: 5"}, "c")
     assert (variants.settings("big"), variants.default_base) == ({"batch_size": 16}, None)
+
+
+def test_indentation_by_no_break_spaces_is_refused(load):
+    with pytest.raises(SpecError, match="line 2: the line is indented with no-break spaces"):
+        load({"c.yaml": "a:\n\xa0\xa0lr: 1\nb:\n\xa0\xa0lr: 2"})

@@ -57,9 +57,10 @@ class Derivation:
         }
 
 
-def derive_paths(*paths: str | Path, base: str | None = None) -> Derivation:
+def derive_paths(*paths: str | Path | Sequence[str | Path], base: str | None = None) -> Derivation:
     """The space derived from config files, folders or globs."""
-    return derive(load_variants([str(path) for path in paths], Path.cwd()), base)
+    flat = [str(path) for given in paths for path in (given if isinstance(given, list | tuple) else [given])]
+    return derive(load_variants(flat, Path.cwd()), base)
 
 
 def derive(

@@ -48,9 +48,8 @@ def _roles(node: Node) -> set[str]:
 
 
 def _has_rate(node: Node) -> bool:
-    """Also one that is left to the trainer's default."""
-    unset = (key for key, value in flat_settings(node).items() if value in (None, "None"))
-    return "lr" in _roles(node) or "lr" in map(role_by_name, unset)
+    """Also one that is no number, such as null or `auto`."""
+    return any(role_by_name(key) == "lr" and not isinstance(value, bool) for key, value in flat_settings(node).items())
 
 
 def _variant_names(holder: Node, alone: bool) -> list[Key]:
