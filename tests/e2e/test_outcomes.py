@@ -43,7 +43,7 @@ def test_a_pruned_trial_keeps_its_curve(project, cli):
     trainer = """
 import sys, time
 x = int(sys.argv[-1])
-for epoch in range(1, 6):
+for epoch in range(1, 4 if x == 8 else 6):
     print(f"epoch {epoch} loss {(50 if x == 8 else 1) + 1 / epoch}")
 if x == 8:
     time.sleep(600)
