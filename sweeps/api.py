@@ -1,9 +1,11 @@
 """Running a sweep: what `sweeps.run` and `sweep run` share."""
 
+import os
 import shutil
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,11 +43,25 @@ class Options:
     pruner: Factory | None = None
 
     def __post_init__(self) -> None:
-        if self.parallel is not None and self.parallel < 1:
-            raise SpecError(f"parallel must be at least 1, not {self.parallel}.")
+        _check_count("parallel", self.parallel)
+        _check_type("address", self.address, str, "text")
+        _check_type("stop_after", self.stop_after, str | Real, "seconds, or a duration such as '8h'")
+        if isinstance(self.stop_after, int | float) and not self.stop_after > 0:
+            raise SpecError(f"stop_after must be positive, not {self.stop_after}.")
         for name, factory in (("sampler", self.sampler), ("pruner", self.pruner)):
             if factory is not None and not callable(factory):
                 raise SpecError(f"Each group gets its own {name}, so pass a function that makes one, not {factory!r}.")
+
+
+def _check_type(name: str, value: object, kind: Any, wanted: str) -> None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, kind)):
+        raise SpecError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def _check_count(name: str, value: int | None) -> None:
+    _check_type(name, value, Integral, "a whole number")
+    if value is not None and value < 1:
+        raise SpecError(f"{name} must be at least 1, not {value}.")
 
 
 def run(
@@ -68,6 +84,8 @@ def run(
     be seconds. `sampler` and `pruner` are functions that return any Optuna sampler or pruner. A dry run returns the
     first trials' `params` and `command`, not a Result.
     """
+    if not isinstance(results, str | os.PathLike):
+        raise SpecError(f"results must be a folder's path, not {results!r}.")
     options = Options(Path(results), parallel, address, stop_after, accept_changes, sampler, pruner)
     with open_progress() as progress:
         loaded = prepare(sweep, name, trials, progress)
@@ -80,8 +98,8 @@ def run(
 
 
 def prepare(source: Source, name: str | None, trials: int | None, progress: Progress) -> Loaded:
-    if trials is not None and trials < 1:
-        raise SpecError(f"trials must be at least 1, not {trials}.")
+    _check_count("trials", trials)
+    _check_type("name", name, str, "text")
     if isinstance(source, str | Path):
         source, where = locate(source)
         progress.note(f"Sweep file: {where}")

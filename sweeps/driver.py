@@ -1,18 +1,18 @@
 """The one loop: ask, launch, take events, record."""
 
-import math
 import re
 import shutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from sweeps.errors import SpecError, SweepError, did_you_mean
+from sweeps import false_start
+from sweeps.errors import SpecError, SweepError
 from sweeps.events import Executor, Finished, Order, Progress, Started
-from sweeps.execution.scoring import contenders
 from sweeps.limits import Limits
 from sweeps.observer import Observer
 from sweeps.records import Proposal, TrialRecord
+from sweeps.scorer import Scorer
 from sweeps.search import Search
 from sweeps.spec.load import Loaded
 from sweeps.spec.orders import echo_warnings, make_order, possible_needs
@@ -22,7 +22,6 @@ from sweeps.store.cleaning import Cleaner
 from sweeps.store.reader import Ending
 
 POLL_SECONDS = 0.2
-BROKEN_AFTER = 3  # first trials that crash or give no metric
 MAX_WARNINGS = 20
 USUAL_MIN_FREE = 200_000_000  # bytes
 
@@ -58,10 +57,11 @@ class Driver:
         self._observer = observer or Observer()
         self._stop_requested = stop_requested
         self._cleaner = Cleaner(writer.folder, self.sweep, writer.records)
-        self._curve_series: dict[int, str] = {}
+        self._scorer = Scorer(writer, self._observer.warn)
         self._pruned: set[int] = set()
         self._warned: set[str] = set()
-        self._has_result = False
+        self._last_result = -1  # the highest number of a trial that has one
+        self._first_number = len(writer.records)  # of this invocation
         for record in writer.records:
             self._notice_result(record)
 
@@ -121,6 +121,11 @@ class Driver:
                 if not self.running:
                     self._stop(Stop("", "finished"))
                 return
+            # The trainer may have been broken since the earlier results.
+            is_unproven = 0 <= self._last_result < self._first_number
+            if is_unproven and (failures := false_start.first_failures(self.writer.records, self._first_number)):
+                self._stop(self._broken_by(failures))
+                return
             self._launch(proposal)
 
     def _disk_shortage(self) -> str | None:
@@ -157,7 +162,7 @@ class Driver:
     def _order(self, record: TrialRecord, resume: bool) -> Order:
         folder, has_gpus = self.writer.folder / record.folder, self._executor.has_gpus
         order = make_order(self._loaded, record.number, record.params, record.seed, folder, record.variant, has_gpus)
-        return replace(order, goal=replace(order.goal, series=self.writer.series), resume=resume)
+        return replace(order, goal=replace(order.goal, series=self._scorer.series), resume=resume)
 
     def _on_started(self, event: Started) -> None:
         record = self.running[event.number]
@@ -169,35 +174,24 @@ class Driver:
 
     def _on_progress(self, event: Progress) -> None:
         record = self.running[event.number]
-        if self.writer.series not in (None, event.series):
-            return
-        if self._curve_series.setdefault(event.number, event.series) != event.series:
-            self._curve_series[event.number] = event.series
-            self._void_curve(record)
-        record.curve += event.points
-        self.writer.extend_curve(record, event.points)
         # Until a trial has shown which series the metric means, this curve may be of another.
-        may_prune = self.writer.series is not None and event.number not in self._pruned and self.stop is None
-        if self.search.should_prune(record) and may_prune:
+        may_prune = self._scorer.series is not None and event.number not in self._pruned and self.stop is None
+        if self._scorer.follow(record, event) and self.search.should_prune(record) and may_prune:
             self._pruned.add(event.number)
             self._executor.stop(event.number, "pruned")
-
-    def _void_curve(self, record: TrialRecord) -> None:
-        """A journal cannot forget a point, so those of another series become NaN."""
-        self.writer.extend_curve(record, [point._replace(value=math.nan) for point in record.curve])
-        record.curve = []
 
     def _on_finished(self, event: Finished) -> None:
         record = self.running.pop(event.number)
         record.outcome, record.cause, record.tail = event.outcome, event.cause, event.tail
         record.seconds, record.metrics, record.usage = event.seconds, dict(event.metrics), dict(event.usage)
         record.clock = self.limits.clock
-        if event.outcome in ("complete", "no_metric"):
-            self._score(record, event)
+        self._scorer.finish(record, event)
+        if record.rivals:
+            # Trials that are nearly done can be scored again, but the first ones are quickly run again.
+            reason = ambiguity(self.sweep, record, self._has_result)
+            self._stop(Stop(reason, "broken", at_once=not self._has_result, error=SpecError))
         elif event.outcome == "interrupted":
             self._account_for_interruption(record, event)
-        if self._curve_series.pop(event.number, None) not in (None, self.writer.series) and self.writer.series:
-            self._void_curve(record)
         self._pruned.discard(event.number)
 
         self.writer.finish(record)
@@ -208,33 +202,8 @@ class Driver:
         for warning in (*event.warnings, *echo_warnings(self.sweep, record.params, event.settings)):
             self._warn_once(record, warning)
         self._notice_result(record)
-        if self._is_broken(BROKEN_AFTER):
-            self._stop(Stop(self._why_broken(), "broken", error=SweepError))
-
-    def _score(self, record: TrialRecord, event: Finished) -> None:
-        pinned, matches = self.writer.series, event.matches
-        if pinned is not None:  # perhaps since this trial started
-            matches = contenders(pinned, matches) if pinned in (*matches, *event.metrics) else ()
-        if len(matches) > 1:
-            record.outcome, record.rivals = "no_metric", list(matches)
-            record.cause = f"{self.sweep.objective.metric!r} matches several series"
-            # Trials that are nearly done can be scored again, but the first ones are quickly run again.
-            reason = ambiguity(self.sweep, record, self._has_result)
-            self._stop(Stop(reason, "broken", at_once=not self._has_result, error=SpecError))
-        elif event.outcome == "complete" and not matches:
-            record.outcome, record.cause = "no_metric", f"it has no series {pinned!r}, which the other trials score"
-        elif event.outcome == "complete":
-            record.value = event.value
-            if pinned is None:
-                self._pin(matches[0], record)
-
-    def _pin(self, series: str, record: TrialRecord) -> None:
-        self.writer.pin_series(series)
-        if twins := [name for name in record.metrics if re.fullmatch(rf"{re.escape(series)}/\d+", name)]:
-            self._observer.warn(
-                f"the sweep scores {series}, but other lines with that label were read as {', '.join(twins)}. "
-                f"`sweep scrape {self.writer.stored().log_path(record)}` shows which is which."
-            )
+        if not self._has_result and (failures := false_start.first_failures(self.writer.records, 0)):
+            self._stop(self._broken_by(failures))
 
     def _account_for_interruption(self, record: TrialRecord, event: Finished) -> None:
         self._check_limits()  # a scheduler signals the driver and its nodes at once, and that is no lost worker
@@ -257,43 +226,33 @@ class Driver:
             self._warned.add(kind)
             self._observer.warn(f"trial {record.number}: {warning}")
 
+    @property
+    def _has_result(self) -> bool:
+        return self._last_result >= 0
+
     def _notice_result(self, record: TrialRecord) -> None:
         if record.kind == "imported" or record.outcome not in ("complete", "pruned"):
             return
-        self._has_result = True
+        self._last_result = max(self._last_result, record.number)
         objective = self.sweep.objective
         if objective.target is not None and record.value is not None:
             reached = record.value >= objective.target if objective.maximize else record.value <= objective.target
             if reached:
                 self._stop(Stop(f"trial {record.number} reached the target", "finished", at_once=False))
 
-    def _first_trials(self) -> list[TrialRecord]:
-        own = (record for record in self.writer.records if record.costs_budget and record.outcome != "interrupted")
-        return [record for _, record in zip(range(BROKEN_AFTER), own, strict=False)]
-
-    def _is_broken(self, at_least: int) -> bool:
-        if self._has_result:
-            return False
-        first = self._first_trials()
-        return len(first) >= at_least and all(record.outcome in ("crashed", "no_metric") for record in first)
-
-    def _why_broken(self) -> str:
-        first = self._first_trials()
-        lines = ["The first trials gave no result, so the sweep has stopped."]
-        lines += [f"  trial {record.number}: {record.outcome}: {record.cause}" for record in first]
-        seen = list({series: None for record in first for series in record.metrics})
-        if any(record.outcome == "no_metric" for record in first):
-            metric = self.sweep.objective.metric
-            lines.append(
-                f"The objective is {metric!r}. Metrics seen: {', '.join(seen) or 'none'}.{did_you_mean(metric, seen)}"
-            )
-        elif seen:
-            lines.append(f"Metrics seen: {', '.join(seen)}.")
-        return "\n".join([*lines, f"Their logs are in {self.writer.trial_folder(0).parent}."])
+    def _broken_by(self, failures: list[TrialRecord]) -> Stop:
+        which = "The first trials of this invocation" if self._has_result else "The first trials"
+        reason = (
+            f"{which} gave no result, so the sweep has stopped.\n"
+            f"{false_start.explain(failures, self.sweep.objective.metric)}\n"
+            f"Their logs are in {self.writer.trial_folder(0).parent}."
+        )
+        return Stop(reason, "broken", at_once=not self._has_result, error=SweepError)
 
     def _conclude(self, stop: Stop) -> None:
-        if stop.ending == "finished" and self._is_broken(at_least=1):
-            stop = Stop(self._why_broken(), "broken", error=SweepError)
+        failures = false_start.first_failures(self.writer.records, 0, at_least=1)
+        if stop.ending == "finished" and failures and not self._has_result:
+            stop = self._broken_by(failures)
         self.writer.set_ending(stop.ending)
         if stop.error is not None:
             raise stop.error(stop.reason)

@@ -1,5 +1,6 @@
 """A trial as the search, the store and the analysis know it."""
 
+import math
 import re
 import secrets
 from dataclasses import dataclass, field
@@ -47,6 +48,7 @@ class TrialRecord:
     losses: int = 0  # workers or nodes lost by this trial and those that it retries
     abandoned: bool = False  # interrupted with no retries left: it costs budget and does not run again
     superseded: bool = False  # failed before the sweep was mended: it costs no budget and runs again
+    earlier_values: dict[str, Any] = field(default_factory=dict)  # the fixed values that it had, if edited since
     rivals: list[str] = field(default_factory=list)  # the series that the objective matched, if there were several
 
     folder: str = ""  # relative to the sweep's folder
@@ -72,6 +74,16 @@ class TrialRecord:
         # Trainers name their checkpoint folder after the variant, so no two trials of any sweep may share one.
         variant = f"{re.sub(r'[^A-Za-z0-9_-]', '_', sweep_name)[:40]}-{number:04d}-{secrets.token_hex(4)}"
         return cls(number, **vars(proposal), folder=trial_folder(number), variant=variant)
+
+    def take_score(self, series: str, value: float | None) -> None:
+        """The outcome of a run that ended well, once `metrics` is known."""
+        self.value = value
+        if value is not None:
+            self.outcome, self.cause, self.tail = "complete", "", ""
+        elif series in self.metrics and not math.isfinite(self.metrics[series]):
+            self.outcome, self.cause = "diverged", f"{series} ended at {self.metrics[series]}"
+        else:
+            self.outcome, self.cause = "no_metric", f"it has no series {series!r}"
 
     @property
     def costs_budget(self) -> bool:

@@ -27,6 +27,8 @@ def about_winners(sweep: Sweep, records: Sequence[TrialRecord], winners: Sequenc
     if winners and empty:
         yield f"No trial has a result for {some(empty, '; ')}."
     for best in winners:
+        if earlier := best.record.earlier_values:
+            yield f"Trial {best.trial} ran before the sweep was edited, with {label(earlier)}."
         if best.failed_repeats:
             yield (
                 f"{best.failed_repeats} of the repeats of trial {best.trial} failed, so its settings may be unstable. "

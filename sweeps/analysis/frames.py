@@ -47,7 +47,7 @@ def curves_frame(stored: "StoredSweep") -> pd.DataFrame:
     """A row an observation, of every series."""
     rows = [
         (record.number, seen.series, seen.value, seen.epoch, seen.step, seen.seconds)
-        for record in stored.records
+        for record in {record.folder: record for record in stored.records}.values()  # a resumed trial has them all
         for seen in stored.observations(record)
     ]
     return pd.DataFrame(rows, columns=list(_CURVE)).astype({"trial": int, **dict.fromkeys(_CURVE[2:], float)})

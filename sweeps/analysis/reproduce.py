@@ -86,7 +86,7 @@ class Reproducer:
     def _lasting_values(self, record: TrialRecord) -> dict[str, Any]:
         """Searched, computed and fixed values, without those that name the trial itself."""
         try:
-            values = self._sweep.space.values(record.params)
+            values = self._sweep.space.values(record.params) | record.earlier_values | record.params
         except SpecError:  # the space has been edited since
             return record.params
         filled = {}

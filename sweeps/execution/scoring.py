@@ -1,21 +1,11 @@
 """Keeps a running trial's series, and picks the points of its objective that go to the study."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from sweeps.events import Goal, Point, Progress, is_kept
 from sweeps.scraping import Observation, Reader, aggregate
-from sweeps.scraping.catalog import Entry, match, split_label
-
-
-def contenders(recorded: str, matches: Sequence[str]) -> tuple[str, ...]:
-    """The series that a sweep has been scoring, and those of a trial's `matches` that the user may have meant instead.
-
-    The first trial may have ended well before its test phase. A stray line of the same phase is no reason to stop.
-    """
-    if recorded in matches:
-        matches = [name for name in matches if split_label(name)[0] != split_label(recorded)[0]]
-    return (recorded, *matches)
+from sweeps.scraping.sameness import contenders, match_names
 
 
 class _Series:
@@ -38,7 +28,7 @@ class Scoreboard:
         self._series: dict[str, _Series] = {}
         self._reported = ("", 0)
         self.add(earlier)
-        self._earlier_matches = match(goal.metric, (Entry(name, *split_label(name), "", "") for name in self._series))
+        self._earlier_matches = match_names(goal.metric, self._series)
         self.earlier_seconds = max((series.last.seconds or 0 for series in self._series.values()), default=0)
 
     def add(self, observations: Iterable[Observation]) -> None:

@@ -2,18 +2,22 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sweeps.analysis.cautions import some
 from sweeps.errors import SpecError
 from sweeps.importing.naming import variant_named
 from sweeps.scraping import Scrape, scrape
 from sweeps.scraping.files.formats import metric_files_in
+from sweeps.scraping.vocabulary import PHASES
 from sweeps.spec.load import Loaded
 from sweeps.spec.stated import Settings
+from sweeps.spec.values import hashable
 from sweeps.variants import load_variants
 
 _SAVED_SETTINGS = ("hparams.yaml", "args.yaml", "args.json", ".hydra/config.yaml", "config.yaml", "config.json")
@@ -60,11 +64,35 @@ def read_runs(loaded: Loaded, paths: Sequence[Path]) -> list[OldRun]:
 
 def _runs_in(loaded: Loaded, path: Path) -> Iterator[Path]:
     """A folder of runs stands for those runs: read as one, their series would merge."""
-    inside = sorted(path.iterdir()) if path.is_dir() and not variant_named(loaded.variants, path, {}) else []
-    named = [child for child in inside if variant_named(loaded.variants, child, {})]
-    logs = _logs_in(path) if inside else []
-    only_logs = len(logs) > 1 and set(logs) <= set(metric_files_in(path))
-    yield from sorted({*named, *logs}) if named or only_logs else [path]
+    if not path.is_dir():
+        yield path
+    elif folders := _run_folders_in(loaded, path):
+        loose = [] if variant_named(loaded.variants, path, {}) else _logs_in(path)
+        yield from sorted([*loose, *(run for folder in folders for run in _runs_in(loaded, folder))])
+    elif variant_named(loaded.variants, path, {}):
+        yield path
+    else:
+        named, logs = [child for child in path.iterdir() if variant_named(loaded.variants, child, {})], _logs_in(path)
+        only_logs = len(logs) > 1 and set(logs) <= set(metric_files_in(path))
+        yield from sorted({*named, *logs}) if named or only_logs else [path]
+
+
+def _run_folders_in(loaded: Loaded, path: Path) -> list[Path]:
+    """Its folders, if they repeat each other's series. TensorBoard keeps one run's phases and tags in folders too."""
+    folders = [child for child in path.iterdir() if child.is_dir() and metric_files_in(child)]
+    if len(folders) < 2 or any(path.glob("*tfevents*")) or any(child.name.lower() in PHASES for child in folders):
+        return []
+    names = Counter(one.name for child in folders for one in scrape(child, loaded.sweep.patterns).series)
+    return folders if max(names.values(), default=0) > 1 else []
+
+
+def _refuse_several_runs(loaded: Loaded, path: Path) -> None:
+    """One run's parameters must never go with another's score."""
+    files = metric_files_in(path, every_kind=True) if path.is_dir() else []
+    stated = [Settings(loaded.sweep, scrape(file).config, None).stated() for file in files if len(files) > 1]
+    for key in loaded.sweep.space.searched:
+        if len({hashable(own[key]) for own in stated if key in own}) > 1:
+            raise SpecError(f"its files echo different values of {key}, so it holds several runs: name each one")
 
 
 def _logs_in(folder: Path) -> list[Path]:
@@ -91,6 +119,7 @@ def _scrape_run(loaded: Loaded, path: Path) -> Scrape:
 
 def _read_run(loaded: Loaded, path: Path) -> OldRun:
     sweep, variants = loaded.sweep, loaded.variants
+    _refuse_several_runs(loaded, path)
     scraped = _scrape_run(loaded, path)
     variant = variant_named(variants, path, scraped.config)
     variant_settings = variants.settings(variant) if variants and variant else None
@@ -106,9 +135,10 @@ def _read_run(loaded: Loaded, path: Path) -> OldRun:
             warnings.append(
                 f"it ran with {key}={value}, which the sweep does not set; its trials may train for longer or shorter"
             )
+        if tolerated := settings.tolerated(params):
+            warnings.append(f"it has another {some(tolerated)}, which is taken not to matter")
         if unchecked := settings.unchecked(params):
-            listed = ", ".join(unchecked[:8]) + (", ..." if len(unchecked) > 8 else "")
-            warnings.append(f"it does not state {listed}; they are taken to be the sweep's")
+            warnings.append(f"it does not state {some(unchecked)}; they are taken to be the sweep's")
         epochs = [epoch for one in scraped.series for epoch in one.epochs or () if epoch is not None]
         planned = settings.planned_epochs(params)
         if scraped.outcome == "ok" and epochs and planned and max(epochs) < planned - 1:

@@ -12,6 +12,7 @@ from sweeps.events import METRICS_FILE, OUTPUT_FILE, Outcome, thinned
 from sweeps.importing.runs import OldRun
 from sweeps.records import Proposal, TrialRecord
 from sweeps.scraping import aggregate, append_observations
+from sweeps.scraping.sameness import contenders, counterpart
 from sweeps.scraping.whole import observations_of
 from sweeps.spec.load import Loaded
 from sweeps.spec.orders import make_order
@@ -24,8 +25,10 @@ _FAILURES: dict[str, Outcome] = {"oom": "oom", "diverged": "diverged", "crashed"
 def add_runs(loaded: Loaded, writer: Writer, runs: Sequence[OldRun]) -> list[tuple[TrialRecord, bool]]:
     """Each run's trial, and whether it is new."""
     series = writer.series or _objective_series(loaded, runs)
+    for run in runs:
+        _refuse_rivals(loaded.sweep.objective.metric, run, series)
     if series and not writer.series:
-        writer.pin_series(series)
+        writer.pin_series(series, provisional=True)
     known = {_identity(one.fingerprint, one.params): one for one in writer.records if one.outcome != "interrupted"}
     trials = []
     for run in runs:
@@ -57,6 +60,14 @@ def _objective_series(loaded: Loaded, runs: Sequence[OldRun]) -> str | None:
     return next(iter(names), None)
 
 
+def _refuse_rivals(metric: str, run: OldRun, series: str | None) -> None:
+    own = series and counterpart(series, [one.name for one in run.scraped.series])
+    if own and run.scraped.outcome == "ok" and len(rivals := contenders(own, run.scraped.match(metric))) > 1:
+        raise SpecError(
+            f"the objective {metric!r} matches several series in {run.path}: {', '.join(rivals)}. Name one of them."
+        )
+
+
 def _to_record(loaded: Loaded, number: int, run: OldRun, series: str | None) -> TrialRecord:
     scraped, objective = run.scraped, loaded.sweep.objective
     record = TrialRecord.proposed(loaded.sweep.name, number, Proposal(run.params, "imported", baseline=run.baseline))
@@ -64,19 +75,13 @@ def _to_record(loaded: Loaded, number: int, run: OldRun, series: str | None) -> 
     record.echoed, record.variant_settings = json.loads(json.dumps([scraped.config, run.variant_settings], default=str))
     record.metrics = {one.name: one.values[-1] for one in scraped.series}
     record.seconds = max((seconds or 0 for one in scraped.series for seconds in one.seconds or ()), default=0)
-    scored = next((one for one in scraped.series if one.name == series), None)
-    value = aggregate(scored.values, objective.aggregate, objective.maximize) if scored else None
-    if scored:
-        record.curve = thinned(list(observations_of(scored)))
-
-    if scraped.outcome != "ok":
-        record.outcome, record.cause = _FAILURES[scraped.outcome], scraped.failure or "the loss is not finite"
-    elif scored is None:
-        record.outcome, record.cause = "no_metric", f"it has no series {series}"
-    elif value is None:
-        record.outcome, record.cause = "diverged", f"the last value of {series} is not finite"
+    series = (series and counterpart(series, record.metrics)) or series or objective.metric
+    found = [seen for one in scraped.series if one.name == series for seen in observations_of(one)]
+    record.curve = thinned(found)
+    if scraped.outcome == "ok":
+        record.take_score(series, aggregate([seen.value for seen in found], objective.aggregate, objective.maximize))
     else:
-        record.outcome, record.value = "complete", value
+        record.outcome, record.cause = _FAILURES[scraped.outcome], scraped.failure or "the loss is not finite"
     return record
 
 

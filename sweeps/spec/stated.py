@@ -4,27 +4,16 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import PurePosixPath
 from typing import Any
 
 from sweeps.errors import SpecError
 from sweeps.spec.placeholders import whole_placeholder
+from sweeps.spec.relevance import matters
 from sweeps.spec.space import Choice, Range, Searched
 from sweeps.spec.sweep import Sweep
 from sweeps.spec.values import is_number
-from sweeps.variants.deriving.kinds import is_run_length, never_searched
-from sweeps.variants.words import split_key, vocabulary
+from sweeps.variants.deriving.kinds import is_run_length
 
-_MACHINE = vocabulary("workers worker port rank threads device devices pin")
-_OF_THE_MACHINE = _MACHINE | vocabulary(
-    "num n number of data loader dataloader loading local global node master dist ddp distributed memory mem cpu gpu "
-    "cuda id ids type persistent per train val valid test eval preprocessing"
-)
-_INPUTS = vocabulary(
-    "model dataset data arch architecture backbone encoder decoder teacher tokenizer pretrained init weights task train"
-)
-_OUTPUTS = vocabulary("out output outputs save log logs logging cache result results run exp experiment work")
-_PLACE = re.compile(r"(~|\.\.?)?/")
 _UNSET = "unset"
 
 
@@ -38,10 +27,14 @@ class Settings:
         self._options = dict(_options(sweep.command))
         self._keys = {_plain_name(key) for key in (*sweep.base_settings, *sweep.space.parameters)}
 
+    def stated(self) -> dict[str, Any]:
+        """Its values of those searched keys that it states."""
+        searched = self._sweep.space.searched
+        return {key: _typed(one, self._value(key)) for key, one in searched.items() if self._states(key)}
+
     def params(self) -> dict[str, Any]:
         """The run's values of the searched keys. None is guessed."""
-        space = self._sweep.space
-        found = {key: _typed(one, self._value(key)) for key, one in space.searched.items() if self._states(key)}
+        space, found = self._sweep.space, self.stated()
         filled = space.active({key: one.from_unit(0.5) for key, one in space.searched.items()} | found)
         if missing := [key for key in filled if key not in found]:
             named = "is not named after a variant" if self._variant is None else "its variant lacks that"
@@ -57,21 +50,18 @@ class Settings:
 
     def differences(self, params: Mapping[str, Any]) -> list[str]:
         """How its other settings differ from those that a trial with these parameters would get."""
-        expected = self._expected(params)
-        found = {key: self._value(key) for key in expected if self._states(key)}
-        if self._variant is not None:
-            own = {key: value for key, value in self._variant.items() if key not in self._sweep.space.parameters}
-            found = own | {key: _UNSET for key in self._sweep.base_settings if key in expected} | found
-        return [
-            f"{key} is {value!r}, not {expected.get(key, _UNSET)!r}"
-            for key, value in found.items()
-            if not _same(value, expected.get(key, _UNSET)) and _matters(key, value, expected.get(key))
-        ]
+        unequal = self._unequal(params).items()
+        return [f"{key} is {own!r}, not {due!r}" for key, (own, due) in unequal if matters(key, own, due)]
+
+    def tolerated(self, params: Mapping[str, Any]) -> list[str]:
+        """The settings that differ, but should not change its result."""
+        unequal = self._unequal(params).items()
+        return [key for key, pair in unequal if not matters(key, *pair) and "${" not in str(pair)]
 
     def unchecked(self, params: Mapping[str, Any]) -> list[str]:
         """The fixed settings that the run does not state."""
         expected = self._expected(params).items()
-        return [key for key, value in expected if not self._states(key) and _matters(key, value)]
+        return [key for key, value in expected if not self._states(key) and matters(key, value)]
 
     def unset_lengths(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """How long the run says it trained, where the sweep leaves that to the trainer."""
@@ -84,6 +74,16 @@ class Settings:
         )
         return next(filter(is_number, lengths), None)
 
+    def _unequal(self, params: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+        """Its own value of each setting that differs, and the sweep's."""
+        expected = self._expected(params)
+        found = {key: self._value(key) for key in expected if self._states(key)}
+        if self._variant is not None:
+            own = {key: value for key, value in self._variant.items() if key not in self._sweep.space.parameters}
+            found = own | {key: _UNSET for key in self._sweep.base_settings if key in expected} | found
+        pairs = {key: (value, expected.get(key, _UNSET)) for key, value in found.items()}
+        return {key: pair for key, pair in pairs.items() if not _same(*pair)}
+
     def _expected(self, params: Mapping[str, Any]) -> dict[str, Any]:
         sweep = self._sweep
         in_command = {name: _literal(text) for name, text in self._options.items() if "${" not in text}
@@ -95,7 +95,8 @@ class Settings:
             if is_switch and not isinstance(in_command.get(flag), int) and "${" not in self._options.get(flag, ""):
                 in_command.pop(flag, None)
                 in_command[name] = on
-        values = {**sweep.base_settings, **in_command, **sweep.space.values(params)}
+        in_env = {name: _literal(text) for name, text in sweep.env.items() if "${" not in text and self._states(name)}
+        values = {**in_env, **sweep.base_settings, **in_command, **sweep.space.values(params)}
         return {key: value for key, value in values.items() if key not in sweep.space.searched}
 
     def _states(self, key: str) -> bool:
@@ -136,23 +137,6 @@ def _plain_name(key: str) -> str:
 
 def _is_ending(one: str, other: str) -> bool:
     return f".{one}".endswith(f".{other}") or f".{other}".endswith(f".{one}")
-
-
-def _matters(key: str, *values: Any) -> bool:
-    """Whether runs that differ so cannot be compared. Names, seeds, logging, outputs and the machine may differ."""
-    if any("${" in str(value) for value in values):
-        return False
-    path, leaf = split_key(key)
-    if _MACHINE.intersection(leaf) and _OF_THE_MACHINE.issuperset(leaf):
-        # A process's rank is 0 or -1 in the log that people keep. An adapter's is not.
-        return leaf == ("rank",) and any(is_number(value) and value > 1 for value in values)
-    places = [PurePosixPath(value).name for value in values if isinstance(value, str) and _PLACE.match(value)]
-    if len(places) == len(values) > 1 and len(set(places)) == 1:
-        return False  # the same thing, on another machine
-    reason = never_searched(key, [value for value in values if not isinstance(value, str)])
-    if reason in ("a name", "a path") and _OUTPUTS.isdisjoint(path + leaf) and leaf != ("model", "dir"):
-        return not _INPUTS.isdisjoint(path + leaf)
-    return reason is None
 
 
 def _literal(value: Any) -> Any:

@@ -41,9 +41,20 @@ def ambiguity(sweep: Sweep, record: TrialRecord, has_results: bool) -> str:
     if not has_results:
         return problem
     return (
-        f"{problem} The trials before trial {record.number} were scored by {rivals[0]}; "
+        f"{problem} The earlier trials were scored by {rivals[0]}; "
         "--accept-changes scores them again by the one that you name."
     )
+
+
+def unsearched_values(sweep: Sweep) -> dict[str, Any]:
+    parameters = sweep.space.parameters.items()
+    return _from_the_base(sweep) | {key: one.value for key, one in parameters if isinstance(one, Fixed)}
+
+
+def _from_the_base(sweep: Sweep) -> dict[str, Any]:
+    """A conditional parameter leaves the base's value to the trials in which it is inactive."""
+    parameters = sweep.space.parameters
+    return {key: value for key, value in sweep.base_settings.items() if key not in parameters or parameters[key].when}
 
 
 def _objective(sweep: Sweep) -> dict[str, Any]:
@@ -59,8 +70,7 @@ def _conditions(sweep: Sweep) -> dict[str, str]:
         [one.regex + (f" after {one.after}" if one.after else "") for one in sweep.patterns]
     )
     conditions |= _labelled("env.", sweep.env)
-    unsearched = {key: value for key, value in sweep.base_settings.items() if key not in parameters}
-    conditions |= _labelled("base config: ", unsearched)
+    conditions |= _labelled("base config: ", _from_the_base(sweep))
     for key, parameter in parameters.items():
         if isinstance(parameter, Fixed):
             conditions[f"space.{key}"] = repr(parameter.value)

@@ -23,7 +23,7 @@ class Cleaner:
 
     def finished(self, record: TrialRecord) -> None:
         keep = self._sweep.disk.keep_best
-        if keep is None or record.kind == "imported":
+        if keep is None or record.kind == "imported" or record.rivals:  # once scored, the last may win
             return
         if (record.outcome == "interrupted" or record.superseded) and self._sweep.on_retry == "resume":
             return  # its rerun takes over the folder

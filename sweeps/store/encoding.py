@@ -38,7 +38,8 @@ def record_attribute(record: TrialRecord) -> dict[str, Any]:
     stored = {
         name: getattr(record, name) for name in _PLAIN_FIELDS if getattr(record, name) != getattr(_DEFAULTS, name)
     }
-    return {**strict({**stored, "curve": record.curve}), "params": packed(record.params)}
+    exact = {"params": record.params} | {name: stored[name] for name in ("earlier_values",) if name in stored}
+    return {**strict({**stored, "curve": record.curve}), **{name: packed(value) for name, value in exact.items()}}
 
 
 def user_attributes(record: TrialRecord) -> dict[str, Any]:
@@ -91,7 +92,7 @@ def to_record(trial: FrozenTrial) -> TrialRecord:
         mismatch = "it was added to the study by another program"
         return TrialRecord(trial.number, dict(trial.params), "imported", outcome="no_metric", mismatch=mismatch)
     record = TrialRecord(trial.number, **{name: value for name, value in stored.items() if name != "curve"})
-    record.params = unpacked(record.params)
+    record.params, record.earlier_values = unpacked(record.params), unpacked(record.earlier_values)
     record.metrics = {series: float(value) for series, value in record.metrics.items()}
     if record.outcome is not None and trial.state == state_of(record):
         record.curve = [Point(position, float(value), *rest) for position, value, *rest in stored["curve"]]

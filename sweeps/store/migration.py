@@ -10,15 +10,15 @@ from optuna.study import StudyDirection
 
 from sweeps.errors import SpecError
 from sweeps.records import TRIALS, TrialRecord
-from sweeps.spec.space import Fixed
 from sweeps.spec.stated import Settings
 from sweeps.spec.sweep import Sweep
-from sweeps.store.changes import scores_differ
+from sweeps.spec.values import same_value
+from sweeps.store.changes import incomparable_changes, scores_differ, unsearched_values
 from sweeps.store.distributions import StudySpace
 from sweeps.store.encoding import system_attributes_of, to_trial
 from sweeps.store.folder import ARTIFACTS, DEFINITION, JOURNAL, new_backup_folder
 from sweeps.store.journal import JournalWriter, quiet_optuna
-from sweeps.store.reader import SERIES, STUDY_ID, StoredSweep
+from sweeps.store.reader import PROVISIONAL, SERIES, STUDY_ID, StoredSweep
 from sweeps.store.rescoring import Rescoring
 
 
@@ -45,6 +45,8 @@ def migrate(stored: StoredSweep, storage: JournalStorage, new: Sweep) -> Path:
     rescoring = Rescoring(stored, new)
     if scores_differ(stored.sweep, new) or any(record.rivals for record in records):
         attributes[SERIES], records = rescoring.score(records)
+    if incomparable_changes(stored.sweep, new):
+        attributes[PROVISIONAL] = bool(attributes.get(SERIES))
 
     backup = new_backup_folder(stored.folder)
     for name in (DEFINITION, JOURNAL):
@@ -75,12 +77,12 @@ def _copy_study(
 
 
 def _with_new_parameters(record: TrialRecord, old: Sweep, new: Sweep) -> TrialRecord:
-    """A key that is searched from now on had the value that was fixed, or the base config's."""
-    fixed = {key: parameter.value for key, parameter in old.space.parameters.items() if isinstance(parameter, Fixed)}
-    unsearched = {key: value for key, value in old.base_settings.items() if key not in old.space.parameters} | fixed
-    return replace(
-        record, params={key: unsearched[key] for key in new.space.searched if key in unsearched} | record.params
-    )
+    """A trial remembers the fixed values that are edited. A key that is searched from now on had such a value."""
+    had, now = unsearched_values(old) | record.earlier_values, unsearched_values(new)
+    params = {key: had[key] for key in new.space.searched if key in had and key not in old.space.searched}
+    params |= record.params
+    edited = {key: value for key, value in had.items() if key in now and not same_value(value, now[key])}
+    return replace(record, params=params, earlier_values={k: v for k, v in edited.items() if k not in params})
 
 
 def _judged_again(record: TrialRecord, new: Sweep) -> TrialRecord:

@@ -21,6 +21,7 @@ from sweeps.store.lock import is_locked
 
 # Study attributes.
 SERIES = "objective_series"
+PROVISIONAL = "objective_series_is_provisional"  # it is from imported runs, or from before an edit
 ENDING = "ending"
 
 STUDY_ID = 0  # a journal's first study

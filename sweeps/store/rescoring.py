@@ -9,6 +9,7 @@ from sweeps.events import METRICS_FILE, thinned
 from sweeps.records import TrialRecord
 from sweeps.scraping import Observation, aggregate, append_observations, scrape
 from sweeps.scraping.patterns import compile_pattern, series_groups
+from sweeps.scraping.sameness import contenders, counterpart, match_names
 from sweeps.scraping.whole import observations_of
 from sweeps.spec.sweep import Sweep
 from sweeps.store.reader import StoredSweep
@@ -53,19 +54,24 @@ class Rescoring:
         is_same = metric == stored.sweep.objective.metric
         if is_same and not self._outdated and not any(record.rivals for record in ended_well):
             return stored.series
-        if any(seen.series == metric.lower() for record in ended_well for seen in self._observations(record)):
-            return metric.lower()
-        # The trial with the most series is the likeliest to show that the name is ambiguous.
-        for record in sorted(ended_well, key=lambda record: -len(record.metrics)):
-            log = stored.log_path(record)
-            matches = scrape(log, self._new.patterns).match(metric) if log.is_file() else []
-            if len(matches) > 1:
-                raise SpecError(
-                    f"The metric {metric!r} matches several series: {', '.join(matches)}. Name one of them."
-                )
-            if matches:
-                return matches[0]
-        return stored.series if is_same else None
+        # One trial for each set of series will do. The sweep's own come first, since new ones will name theirs so.
+        kinds = {frozenset(record.metrics): record for record in ended_well}.values()
+        found = [self._matches(record) for record in sorted(kinds, key=lambda record: record.kind == "imported")]
+        names = list(dict.fromkeys(name for matches in found for name in matches))
+        if exact := counterpart(metric.lower(), names):
+            return exact
+        series = next((matches[0] for matches in found if len(matches) == 1), None)
+        rivals = [contenders(series, matches) if series else matches for matches in found]
+        if rival := next((several for several in rivals if len(several) > 1), None):
+            raise SpecError(f"The metric {metric!r} matches several series: {', '.join(rival)}. Name one of them.")
+        return series or (stored.series if is_same else None)
+
+    def _matches(self, record: TrialRecord) -> list[str]:
+        """Only the log has the labels as printed, and only the stored names have the other sources' series."""
+        metric, log = self._new.objective.metric, self._stored.log_path(record)
+        names = dict.fromkeys(seen.series for seen in self._observations(record))
+        printed = scrape(log, self._new.patterns).match(metric) if log.is_file() else []
+        return match_names(metric, names) or [own for name in printed if (own := counterpart(name, names))]
 
     def _observations(self, record: TrialRecord) -> list[Observation]:
         found = [seen for seen in self._stored.observations(record) if seen.series not in self._outdated]
@@ -78,18 +84,16 @@ class Rescoring:
 
     def _scored(self, record: TrialRecord, series: str | None) -> TrialRecord:
         observations, objective = self._observations(record), self._new.objective
-        found = [seen for seen in observations if seen.series == series]
         metrics = {name: value for name, value in record.metrics.items() if name not in self._outdated}
         metrics |= {seen.series: seen.value for seen in observations if seen.series in self._outdated}
+        series = (series and counterpart(series, metrics)) or series or objective.metric
+        found = [seen for seen in observations if seen.series == series]
         record = replace(record, curve=thinned(found), metrics=metrics, rivals=[])
-        if record.outcome not in ("complete", "no_metric") or record.superseded:
-            return record
-        value = aggregate([seen.value for seen in found], objective.aggregate, objective.maximize)
-        if value is None:
-            return replace(
-                record, value=None, outcome="no_metric", cause=f"it has no finite {series or objective.metric}"
+        if record.outcome in ("complete", "no_metric") and not record.superseded:
+            record.take_score(
+                series, aggregate([seen.value for seen in found], objective.aggregate, objective.maximize)
             )
-        return replace(record, value=value, outcome="complete", cause="", tail="")
+        return record
 
 
 def _has_result(records: list[TrialRecord]) -> bool:

@@ -20,7 +20,7 @@ from sweeps.store.folder import ARTIFACTS, DEFINITION, JOURNAL, read_definition,
 from sweeps.store.journal import JournalWriter
 from sweeps.store.lock import hold_lock
 from sweeps.store.migration import create_study
-from sweeps.store.reader import DRIVER_GONE, ENDING, SERIES, STUDY_ID, Ending, StoredSweep, read_study
+from sweeps.store.reader import DRIVER_GONE, ENDING, PROVISIONAL, SERIES, STUDY_ID, Ending, StoredSweep, read_study
 
 # A killed driver loses nothing; a power cut loses at most this much.
 SYNC_SECONDS = 1.0
@@ -36,6 +36,7 @@ class Writer:
         self.journal.cut_torn_line()
         stored = read_study(folder, sweep, self.storage)
         self.records, self.series, self.ending = stored.records, stored.series, stored.ending
+        self.series_is_provisional = bool(self.series and self.storage.get_study_user_attrs(STUDY_ID).get(PROVISIONAL))
         self._space = StudySpace(sweep.space, (record.params for record in self.records))
         self._written: dict[int, dict[str, Any]] = {}  # each running trial's user attributes
         self._synced_at = time.monotonic()
@@ -53,9 +54,12 @@ class Writer:
     def trial_folder(self, number: int) -> Path:
         return self.folder / trial_folder(number)
 
-    def pin_series(self, series: str) -> None:
-        self.storage.set_study_user_attr(STUDY_ID, SERIES, series)
-        self.series = series
+    def pin_series(self, series: str, provisional: bool = False) -> None:
+        with self.journal.batch():
+            if provisional != self.series_is_provisional:
+                self.storage.set_study_user_attr(STUDY_ID, PROVISIONAL, provisional)
+            self.storage.set_study_user_attr(STUDY_ID, SERIES, series)
+        self.series, self.series_is_provisional = series, provisional
 
     def set_ending(self, ending: Ending) -> None:
         if ending != self.ending:

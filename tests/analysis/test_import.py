@@ -91,6 +91,11 @@ def test_options_of_the_command_name_parameters_and_fix_settings(tmp_path, write
         ("--model_name_or_path org/small", "model_name_or_path='org/large'", True),
         ("--model org/small", "model='other/small'", True),
         ("--data_path /data/cifar10", "data_path='/data/cifar100'", True),
+        ("--data_dir /data/cifar100/train", "data_dir='/data/cifar10/train'", True),
+        ("--pretrained /ckpt/resnet18/model.pt", "pretrained='/ckpt/resnet50/model.pt'", True),
+        ("--val_file a.json", "val_file='easy.json'", True),
+        ("--resume_from none", "resume_from='big.pt'", True),
+        ("--log_target false", "log_target=True", True),
         ("--mixup", "mixup=False", True),
         ("--mixup data", "mixup=False", True),
         ("--no-mixup", "mixup=True", True),
@@ -102,6 +107,9 @@ def test_options_of_the_command_name_parameters_and_fix_settings(tmp_path, write
         ("--data_path /data/cifar10", "data_path='/mnt/old/cifar10'", False),
         ("--output_dir out/new", "output_dir='out/old'", False),
         ("--model_dir out/new", "model_dir='out/old'", False),
+        ("--data_dir /data/cifar10/train", "data_dir='/mnt/cifar10/train'", False),
+        ("--checkpoint_dir a", "checkpoint_dir='b'", False),
+        ("--log_every 5", "log_every=50", False),
         ("--run_name new", "run_name='old'", False),
         ("--dataloader_num_workers 2 --local_rank 0", "dataloader_num_workers=8, local_rank=-1", False),
         ("--device cuda:0", "device='cuda:3'", False),
@@ -111,6 +119,44 @@ def test_which_fixed_settings_keep_a_run_from_winning(tmp_path, write_sweep, opt
     file = write_sweep({"command": f"train --lr ${{lr}} {option}", "space": {"lr": [0.1, 0.2]}})
     (run,) = read_runs(load_spec(file), [log(tmp_path / "a.log", 0.5, f"lr=0.1, {echo}")])
     assert bool(run.mismatch) == differs
+
+
+def test_the_sweeps_env_fixes_settings_and_a_harmless_difference_is_named(tmp_path, write_sweep):
+    file = write_sweep({"command": "train ${lr} --log_every 5", "space": {"lr": [0.1]}, "env": {"MODEL": "small"}})
+    logs = [log(tmp_path / f"{size}.log", 0.5, f"lr=0.1, model='{size}', log_every=9") for size in ("big", "small")]
+    big, small = read_runs(load_spec(file), logs)
+    assert (big.mismatch, small.mismatch) == ("MODEL is 'big', not 'small'", "")
+    assert small.warnings == ["it has another log_every, which is taken not to matter"]
+
+
+def test_a_folder_of_run_folders_stands_for_those_runs(tmp_path, write_sweep):
+    for name, lr, value in (("a", 0.1, 0.6), ("deep/b", 0.2, 0.8), ("deep/c", 0.3, 0.7)):
+        log(tmp_path / "runs" / name / "train.log", value, f"learning_rate={lr}, amp=False")
+    records = imported(write_sweep(WITH_OPTIONS), tmp_path / "runs").records
+    assert [(one.params["lr"], one.value) for one in records] == [(0.1, 0.6), (0.2, 0.8), (0.3, 0.7)]
+
+
+def test_files_of_two_runs_are_never_read_as_one(tmp_path, write_sweep):
+    log(tmp_path / "wide" / "first.log", 0.6, "lr=0.1, epochs=2")
+    log(tmp_path / "wide" / "second.log", 0.8, "lr=0.2, epochs=2")
+    with pytest.raises(SpecError, match="different values of lr"):
+        imported(write_sweep(), tmp_path / "wide")
+
+
+def test_a_later_import_can_show_that_the_objective_is_ambiguous(tmp_path, write_sweep):
+    file = write_sweep(metric="auc")
+    (tmp_path / "base.log").write_text("train auc: 0.9\n")
+    (tmp_path / "wide.log").write_text("train auc: 0.99\ntest auc: 0.6\n")
+    imported(file, tmp_path / "base.log")
+    with pytest.raises(SpecError, match="train/auc, test/auc"):
+        imported(file, tmp_path / "wide.log")
+
+
+def test_a_run_without_a_log_is_scored_again_by_a_printed_label(tmp_path, write_sweep):
+    (run := tmp_path / "wide").mkdir()
+    (run / "metrics.csv").write_text("epoch,val_acc,val_f1\n1,0.2,0.3\n2,0.4,0.5\n")
+    imported(write_sweep(), run)
+    assert [one.value for one in imported(write_sweep(metric="val_f1"), run).records] == [0.5]
 
 
 def test_a_length_that_the_sweep_leaves_to_the_trainer_gets_a_warning(tmp_path, write_sweep):

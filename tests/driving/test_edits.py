@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import sweeps
 from sweeps import SpecError, SweepError
 from sweeps.analysis.findings import Findings
 from sweeps.analysis.reproduce import Reproducer
@@ -20,13 +21,15 @@ def printing(text_of):
     """Trials that print a text, which is scraped and scored as on a worker."""
 
     def script(order):
-        text, reader = text_of(order).encode(), Reader((), order.patterns)
+        text, reader = text_of(order).encode(), Reader(order.metric_files, order.patterns)
         observations = [*reader.feed(text, 1), *reader.close()]
         Path(order.folder).mkdir(parents=True)
         Path(order.folder, OUTPUT_FILE).write_bytes(text)
         with Path(order.folder, METRICS_FILE).open("w") as file:
             append_observations(file, observations)
         board = Scoreboard(order.number, order.goal, reader, observations)
+        Path(order.folder, "weights").write_bytes(bytes(5000))
+        yield board.progress(final=True)
         outcome = "complete" if len(board.matches) == 1 else "no_metric"
         yield Finished(order.number, outcome, 0.5, board.value, board.matches, board.last_values)
 
@@ -35,6 +38,13 @@ def printing(text_of):
 
 def failing(outcome):
     return lambda order: iter([Finished(order.number, outcome, cause="so it goes")])
+
+
+def add_old_run(drive, text):
+    (log := drive.folder.with_name("old.log")).write_text(text)
+    loaded = Loaded(drive.stored().sweep, None, [], None)
+    with open_writer(drive.folder, loaded.sweep) as writer:
+        return add_runs(loaded, writer, read_runs(loaded, [log]))[0][0]
 
 
 def values(stored):
@@ -75,6 +85,96 @@ def test_a_stray_line_of_the_same_phase_stops_nothing(drive):
     assert [record.value for record in stored.records] == [0.6] * 4
 
 
+def test_a_stray_line_costs_no_trial_that_started_before_the_series_was_known(drive):
+    usual = "epoch 1 val acc: 0.5\nepoch 2 val acc: 0.6\n"
+    script = printing(lambda order: usual + ("[ema] val acc: 0.1, val f1: 0.2\n" if order.number == 1 else ""))
+    stored = drive(script, slots=2, objective=objective("acc"))
+    assert drive.executor.orders[1].goal.series is None
+    assert [(record.value, len(record.curve)) for record in stored.records] == [(0.6, 2)] * 4
+
+
+def test_an_ambiguous_trial_keeps_its_files_until_it_is_scored(drive):
+    script = printing(lambda order: "train auc: 0.99\n" + ("test auc: 0.7\n" if order.number else ""))
+    with pytest.raises(SpecError):
+        drive(script, objective=objective("auc"), disk={"keep_best": 1, "bulky": "1 KB"})
+    assert (drive.folder / "trials/0001/weights").exists()
+
+
+def test_a_new_objective_that_is_ambiguous_in_any_trial_is_refused(drive):
+    first, later = "train auc: 0.99 loss: 0.5 f1: 0.1 acc: 0.2\n", "train auc: 0.99 loss: 0.5\ntest auc: 0.7\n"
+    script = printing(lambda order: later if order.number else first)
+    drive(script)
+    with pytest.raises(SpecError, match="several series: train/auc, test/auc"):
+        drive(script, objective=objective("auc"), accept=True)
+
+
+def test_a_new_objective_that_ended_at_nan_has_diverged(drive):
+    script = printing(lambda order: f"epoch 1 loss: 0.5 val_acc: {'nan' if order.number else 0.5}\n")
+    drive(script, space={"x": [1, 2]})
+    stored = drive(script, space={"x": [1, 2]}, objective=objective("val_acc"), accept=True)
+    assert [record.outcome for record in stored.records] == ["complete", "diverged"]
+
+
+def test_a_series_stays_the_same_when_other_sources_are_added(drive, tmp_path):
+    script = printing(lambda order: f"epoch 1 val_loss: 9 val_acc: {x_of(order)}\n")
+    files = {"metrics": {"files": [str(tmp_path / "other.csv")]}, "accept": True}
+    drive(script, objective=objective("val_acc"), budget={"trials": 2})
+    stored = drive(script, objective=objective("val_acc"), **files)
+    assert (stored.series, values(stored)) == ("valid/acc/console", {1: 1, 2: 2, 3: 3, 4: 4})
+    assert add_old_run(drive, "Namespace(x=9)\nepoch 1 val_loss: 9 val_acc: 0.25\n").value == 0.25
+    assert list(values(drive(script, objective=objective("val_loss"), **files)).values()) == [9] * 5
+
+
+def test_an_accepted_change_that_renames_the_series_stops_the_sweep(drive):
+    drive(printing(lambda order: "train auc: 0.9\n"), objective=objective("auc"), budget={"trials": 1})
+    with pytest.raises(SpecError, match="train/auc, test/auc"):
+        drive(printing(lambda order: "test auc: 0.7\n"), objective=objective("auc"), env={"A": "1"}, accept=True)
+    assert len(drive.stored().records) == 2
+
+
+def test_a_trainer_that_was_broken_since_the_last_invocation_does_not_use_up_the_budget(drive):
+    space = {"x": list(range(20))}
+    drive(space=space, budget={"trials": 2})
+    with pytest.raises(SweepError, match=r"first trials of this invocation(.|\n)*so it goes"):
+        drive(failing("crashed"), space=space)
+    assert len(values(drive(space=space))) == 17
+
+
+def test_a_trial_keeps_the_fixed_value_that_it_ran_with(drive):
+    def run(wd, x):
+        return drive(command="echo ${wd} ${x}", space={"wd": wd, "x": x}, accept=True)
+
+    run(0.0, [1])
+    stored = run(0.5, [1, 2])
+    findings = Findings(stored.sweep, stored.records)
+    assert "wd: 0.0" in Reproducer(stored.sweep, stored.folder).snippets(findings.best)[0]
+    assert "Trial 0 ran before the sweep was edited, with wd=0." in findings.warnings
+    cells = [(record.params["wd"], record.params["x"]) for record in run([0.5, 1.0], [1, 2]).records]
+    assert (cells[:2], sorted(cells[2:])) == ([(0.0, 1), (0.5, 2)], [(0.5, 1), (1.0, 1), (1.0, 2)])
+
+
+def test_the_base_value_of_a_conditional_parameter_is_a_fixed_value(drive, tmp_path):
+    def run(momentum):
+        (tmp_path / "nets.yaml").write_text(f"a: &a {{lr: 0.1, momentum: {momentum}}}\nb: {{<<: *a, lr: 0.2}}\n")
+        space = {"x": [1, 2], "momentum": {"choices": [0.1], "when": "x > 1"}}
+        drive(command="echo ${sweep.config} ${sweep.variant} ${x}", variants="nets.yaml", derive=[], space=space)
+
+    run(0.5)
+    with pytest.raises(SpecError, match=r"base config: momentum: 0\.5 -> 0\.9"):
+        run(0.9)
+
+
+def test_a_resumed_trials_observations_are_listed_once(drive):
+    def script(order):
+        if order.number == 0:
+            list(printing(lambda order: "loss: 0.5\n")(order))
+            return iter([Finished(0, "interrupted", lost=True)])
+        return completing(order, 0.5)
+
+    drive(script, on_retry="resume")
+    assert list(sweeps.load(drive.folder).curves()["trial"]) == [1]
+
+
 def test_an_edited_pattern_scores_the_old_logs_again(drive):
     script = printing(lambda order: f"<{x_of(order)}|{10 * x_of(order)}>\n")
     first, second = ({"patterns": [regex]} for regex in (r"<(?P<gain>[\d.]+)", r"(?P<gain>[\d.]+)>"))
@@ -103,13 +203,10 @@ def test_trials_that_all_failed_run_again_once_the_cause_is_edited(drive, outcom
     assert values(drive(**cure)) == {1: 1, 2: 2, 3: 3, 4: 4}
 
 
-def test_a_broken_start_is_mended_without_losing_imported_runs(drive, tmp_path):
+def test_a_broken_start_is_mended_without_losing_imported_runs(drive):
     with pytest.raises(SweepError):
         drive(failing("crashed"))
-    (tmp_path / "old.log").write_text("Namespace(x=9)\nepoch 1 loss: 0.25\n")
-    loaded = Loaded(drive.stored().sweep, None, [], None)
-    with open_writer(drive.folder, loaded.sweep) as writer:
-        add_runs(loaded, writer, read_runs(loaded, [tmp_path / "old.log"]))
+    add_old_run(drive, "Namespace(x=9)\nepoch 1 loss: 0.25\n")
     with pytest.raises(SweepError):
         drive(failing("crashed"), budget={"trials": 4})
     stored = drive(command="echo mended ${x}", budget={"trials": 4})
