@@ -5,7 +5,7 @@ from functools import lru_cache
 
 _PHASE_WORDS = {
     "train": "train training trainset trn tr 训练 训练集 訓練 学習 훈련 entrenamiento treino обучение",
-    "valid": "valid val vali vaild validation validating validate validated valset validset devset dev vld "
+    "valid": "valid val vali vaild validation validating validate validated valset validset devset dev vld crossval "
     "验证 验证集 検証 검증 validación валидация",
     "eval": "eval evaluation evaluating evaluate evl 评估",
     "test": "test testing testset tst te 测试 测试集 テスト 테스트 prueba teste тест",
@@ -15,7 +15,8 @@ HELD_OUT = ("valid", "eval", "test")
 
 _COUNTER_WORDS = {
     "epoch": "epoch ep epo epoc eph round 轮 轮次 エポック 에폭 época epoca époque epoche эпоха",
-    "step": "step iter iteration it itr update timestep episode generation 迭代 迭代次数 训练次数 步 步数 шаг итерация",
+    "step": "step iter iteration it itr itn update timestep episode generation "
+    "迭代 迭代次数 训练次数 步 步数 шаг итерация",
     "batch": "batch minibatch 批次",
 }
 _COUNTERS = {word: kind for kind, words in _COUNTER_WORDS.items() for word in words.split()}
@@ -55,6 +56,8 @@ _SETTING_WORDS = _set(
     "path dir optimizer scheduler amp fp16 bf16 params parameters length len depth width temperature version ratio "
     "accumulation channels id pid margin tol tolerance count split frac fraction portion pct prob"
 )
+_AVERAGES = _set("mean avg average")
+_AMOUNTS = _set("length len steps count num number")
 _DIAGNOSTIC_WORDS = _set("grad gradient gradnorm gnorm scale overflow skipped")
 _RATE_WORDS = _set("lr learningrate lrate 学习率")
 _CLOCK_WORDS = _set(
@@ -122,6 +125,8 @@ def is_diagnostic(label: str) -> bool:
 def is_setting(label: str) -> bool:
     parts = words(label)
     is_limit = len(parts) == 2 and parts[0] in ("max", "start", "end", "total") and parts[1] in _COUNTERS
+    if not _AVERAGES.isdisjoint(parts) and _SETTING_WORDS.intersection(parts) <= _AMOUNTS and not is_rate(label):
+        return False  # `mean episode length`
     return not is_metric(label) and (is_rate(label) or is_limit or not _SETTING_WORDS.isdisjoint(parts))
 
 
@@ -130,6 +135,7 @@ def is_metric(label: str) -> bool:
     """`weight_loss` is one; `loss_weight`, `lambda_loss` and `time_cost` are not."""
     parts = words(_CUT_OFF.sub("top1", label))
     found = [index for index, word in enumerate(parts) if _METRIC.fullmatch(word) or word == "r2"]
+    found = [index for index in found if parts[index] != "per" or index in (0, len(parts) - 1)]  # `cores per node`
     if not found or is_incidental(label) or parts[0] in ("lambda", "num", "n", "use", "w") or parts[-1] in ("k", "p"):
         return False
     return _SETTING_WORDS.isdisjoint(parts[found[-1] + 1 :])

@@ -137,3 +137,56 @@ def test_announced_settings_may_sound_like_metrics():
 )
 def test_labels_in_more_spellings(line, name):
     assert values(line) == {name: [12.5]}
+
+
+def test_a_number_between_a_label_and_its_value_is_part_of_the_label():
+    assert values("Prec@1 005 50.5 Prec@5 005 70.5\n") == {"prec@1_005": [50.5], "prec@5_005": [70.5]}
+    assert values("AP: 0.25  AP .5: 0.75\n") == {"ap": [0.25], "ap_.5": [0.75]}
+
+
+def test_training_that_follows_a_test_of_the_untrained_model():
+    test = "Testing...\nepoch {} loss {}\n"
+    text = (
+        test.format(0, 9.5) + "epoch 0 loss 2.5\n" + test.format(0, 3.5) + "epoch 1 loss 1.5\n" + test.format(1, 3.25)
+    )
+    reader, observations = read(text)
+    assert by_series(observations, "value") == {"test/loss": [9.5, 3.5, 3.25], "loss": [2.5, 1.5]}
+    assert "a second line like the first" in reader.warnings[0]
+
+
+def test_a_second_line_under_a_test_heading_gets_a_warning():
+    (warning,) = read("epoch 1 loss 2.5\nTesting...\nepoch 1 loss 3.5\nepoch 1 loss 1.5\n")[0].warnings
+    assert "is taken for test too" in warning
+
+
+def test_the_last_look_at_a_checkpoint_is_no_epoch():
+    rows = "".join(f"Epoch {epoch}\n  Class  Images  mAP\n  all  40  0.{epoch}\n" for epoch in (1, 2))
+    found = values(f"{rows}Validating out/best.pt...\nFusing...\n  Class  Images  mAP\n  all  40  0.75\n")
+    assert (found["map"], found["map/final"]) == ([0.1, 0.2], [0.75])
+
+
+def test_the_same_scores_for_two_subjects():
+    block = "IoU metric: {}\nAdding up...\nmAP: {}\n"
+    found = values("".join(f"Epoch {n}\n" + block.format("box", 0.5) + block.format("mask", 0.25) for n in (1, 2)))
+    assert found == {"map": [0.5, 0.5], "map/mask": [0.25, 0.25]}
+
+
+def test_numbered_labels_follow_their_headings():
+    epoch = "Epoch {}\nValidating...\ntop 1 acc: 0.5\nTesting...\ntop 1 acc: 0.25\n"
+    assert values(epoch.format(1) + epoch.format(2)) == {"valid/top1_acc": [0.5, 0.5], "test/top1_acc": [0.25, 0.25]}
+
+
+@pytest.mark.parametrize(
+    "before", ["validation: Dataset({\n", "the val_set has 50 images\n", "Validation set\nEpoch 1/9\n"]
+)
+def test_talk_of_the_data_names_no_phase(before):
+    assert values(f"{before}epoch 1 loss 0.5\n") == {"loss": [0.5]}
+
+
+def test_a_loss_beside_a_learning_rate_is_not_held_out():
+    assert list(values("Validation set\nepoch 1 loss 0.5 lr 0.25\n")) == ["loss", "lr"]
+
+
+def test_a_value_may_come_twice_where_no_rank_has_echoed():
+    text = "".join(f"step {step} lr 0.5\nloss: {step}.5\n" for step in (1, 2, 3)) + "loss: 3.5\n"
+    assert values(text)["loss"] == [1.5, 2.5, 3.5, 3.5]

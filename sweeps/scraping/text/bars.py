@@ -11,7 +11,8 @@ _TIMES = rf"\[(?:{STAMP}|{WHOLE}:{WHOLE})[^,\]]*(?:, *{_RATE})?(?P<postfix>(?:[^
 TQDM = re.compile(rf"(?:{ANY}% ?(?:\|[^|]*\|)? *|\|[^|\w]*\| *)(?P<at>{ANY})[kMG]?/(?P<of>{ANY}|\?)[kMG]? {_TIMES}")
 _ENDLESS = re.compile(rf"(?P<at>{WHOLE})(?P<of>)[a-z]{{2,8}} {_TIMES}")
 _DRAWN = re.compile(
-    rf"\[[=>.#* -]{{4,}}(?P<inside>{WHOLE}/{WHOLE})?[=>.#* -]*\]|\|[#=>█▉▊▋▌▍▎▏░▒▓ .-]{{8,}}\|(?<!-{{8}}\|)"
+    rf"\[(?! *{WHOLE})[=>.#* -]{{4,}}(?P<inside>{WHOLE}/{WHOLE})?[=>.#* -]*\]"
+    r"|\|[#=>█▉▊▋▌▍▎▏░▒▓ .-]{8,}\|(?<!-{8}\|)"
     r"|[━╸╺█▉▊▋▌▍▎▏░▒▓■□][━─╸╺█▉▊▋▌▍▎▏░▒▓■□]{4,}|(?<=% )─{5,}"
 )
 _FRACTION = re.compile(rf"(?P<at>{WHOLE}) ?/ ?(?P<of>{WHOLE}|Unknown)")

@@ -1,4 +1,4 @@
-"""Records that take several lines: a dict that is spread out, or a box of keys and values. Each becomes one line."""
+"""Records that take several lines: a spread dict, a broken tensor, a box of keys and values. Each becomes one."""
 
 import re
 
@@ -7,6 +7,8 @@ from sweeps.scraping.text.tables import boxed_pair
 _MAX_LINES = 2000
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'""")
 _FIRST_KEY = re.compile(r"""\{\s*u?["']""")
+_OPEN_TENSOR = re.compile(r"Tensor\(shape=(?:[^()]|\([^()]*\))*$")
+_TENSOR_VALUE = re.compile(r" +\[?[-\w.+]+\]?\)")
 _GOES_ON = re.compile(r"""\s*(?:u?["'{}\[\]]|[^\s:]+,?\s*$|-?\d[^:]*$|$)""")
 
 
@@ -20,6 +22,22 @@ def opens_a_dict(body: str) -> bool:
         return False
     last = body.rstrip()[-1]
     return (last == "{" or (last in ",[" and bool(_FIRST_KEY.search(body)))) and _depth(body) > 0
+
+
+def ends_in_a_tensor(body: str) -> bool:
+    """Paddle breaks the line between a tensor's attributes and its value."""
+    return body.endswith(",") and bool(_OPEN_TENSOR.search(body[-200:]))
+
+
+class BrokenTensor:
+    def __init__(self, first: str) -> None:
+        self._first = first
+
+    def joined(self, rest: str) -> str | None:
+        return f"{self._first} {rest.strip()}" if _TENSOR_VALUE.match(rest) else None
+
+    def as_line(self) -> str:
+        return self._first[: self._first.rfind("Tensor(")]
 
 
 class SpreadDict:

@@ -25,7 +25,7 @@ _QUALIFIED = re.compile(
     rf"(?<=[\w{MARKS}@])(?: +\(\w+\) @\[[^\[\]]{{1,70}}\]| ?\([^():=]{{1,30}}\)| ?\[[^\[\]:=]{{1,30}}\])$"
 )
 _AFTER = re.compile(rf" ([^\W\d][\w@ -]{{0,40}}?)(?= *(?:[,;|)\]]|\.?$)| (?:on|in|at|after|with|and|for) (?!{ANY}))")
-_NUMBERED = re.compile(rf"(?i)(?:(?<=top)|(?<=@))[ -]*({ANY})|{ANY}(?![a-z][ _])")
+_NUMBERED = re.compile(rf"(?i)(?:(?<=top)|(?<=[@_]))[ -]*({ANY})|{ANY}(?![a-z][ _])")
 _STATISTICS = {"std", "stdev", "deviation", "variance", "mean", "average", "median", "sum", "min", "max", "norm"}
 _WORDS_BEFORE_METRIC = 2
 _MAX_WORDS = 4

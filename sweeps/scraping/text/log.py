@@ -1,5 +1,6 @@
 """One source of text: sends each line to whatever reads its kind."""
 
+import re
 from collections import deque
 from itertools import takewhile
 
@@ -7,10 +8,11 @@ from sweeps.scraping.findings import Findings
 from sweeps.scraping.health import sign_in
 from sweeps.scraping.lines import MAX_LINE_BYTES, LineSplitter
 from sweeps.scraping.patterns import PatternReader
-from sweeps.scraping.text.blocks import Box, SpreadDict, opens_a_dict
+from sweeps.scraping.text.blocks import Box, BrokenTensor, SpreadDict, ends_in_a_tensor, opens_a_dict
 from sweeps.scraping.text.drawings import Drawings
 from sweeps.scraping.text.preamble import Preamble
-from sweeps.scraping.text.skeleton import MARK, NUMBER, mask_ids, matcher, restore
+from sweeps.scraping.text.sentences import LIST
+from sweeps.scraping.text.skeleton import ANY, NUMBER, mask_ids, matcher, restore
 from sweeps.scraping.text.tables import Header, columns_for, with_spaced_commas
 from sweeps.scraping.text.templates import Template, analyse
 from sweeps.scraping.text.tracker import Tracker
@@ -20,6 +22,7 @@ _MAX_TEMPLATE_CHARACTERS = 4_000_000
 _KEPT_HEADERS = 4
 _USES_BEFORE_COMPILING = 200
 _SHORTEST_RUN, _LONGEST_RUN = 8, 256
+_LONE_VALUE = re.compile(rf"\s*(?:{ANY}%?|\[ *{LIST.pattern})\s*")
 
 
 def _split(line: str) -> tuple[tuple[str | None, ...], list[str]]:
@@ -42,7 +45,7 @@ class Log:
         self._preamble = Preamble(findings, self._tracker)
         self._patterns = PatternReader(findings, source) if findings.patterns else None
         self._headers: deque[Header] = deque(maxlen=_KEPT_HEADERS)
-        self._blocks: dict[int, SpreadDict | Box] = {}  # by stream
+        self._blocks: dict[int, SpreadDict | Box | BrokenTensor] = {}  # by stream
         self._labels: dict[int, str] = {}  # likewise: a label whose number may be the next line
 
     def feed(self, data: bytes, stream: int = 1) -> None:
@@ -126,7 +129,7 @@ class Log:
             self._templates.clear()
             self._template_characters = 0
         template = self._templates[key] = analyse(key)
-        template.is_plain &= not opens_a_dict(template.body)
+        template.is_plain &= not (opens_a_dict(template.body) or ends_in_a_tensor(template.body))
         if not (template.pieces or template.is_plain or template.is_settings):
             template.sign = sign_in(line)
         if template.says.has_decimal_comma:
@@ -174,19 +177,25 @@ class Log:
             return True
         if isinstance(block, Box) and not template.is_blank and block.add(restore(template.body, numbers)):
             return True
+        if isinstance(block, BrokenTensor) and (line := block.joined(restore(template.body, numbers))):
+            del self._blocks[stream]
+            self._read_lines([line], stream)
+            return True
         if block:
             self._end_block(stream)
         if template.is_boxed:
             self._blocks[stream] = Box(restore(template.body, numbers))
         elif opens_a_dict(template.body):
             self._blocks[stream] = SpreadDict(restore(template.body, numbers))
+        elif ends_in_a_tensor(template.body):
+            self._blocks[stream] = BrokenTensor(restore(template.body, numbers))
         return stream in self._blocks
 
     def _joins_label(self, template: Template, numbers: list[str], stream: int) -> bool:
         label = self._labels.pop(stream, None)
         if template.awaits_value:
             self._labels[stream] = restore(template.body, numbers)
-        elif label and MARK.fullmatch(template.body.strip().removesuffix("%")):
+        elif label and _LONE_VALUE.fullmatch(template.body):
             self._read_lines([f"{label} {restore(template.body, numbers)}"], stream)
             return True
         return False

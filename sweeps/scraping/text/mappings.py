@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from sweeps.scraping.text.sentences import LIST, TAIL, read_sentence
 from sweeps.scraping.text.skeleton import ANY, MARK, is_decimal, slot
 from sweeps.scraping.text.statement import Statement
-from sweeps.scraping.vocabulary import PHASES, counter_kind, is_metric, phase_in, words
+from sweeps.scraping.vocabulary import HELD_OUT, PHASES, counter_kind, is_metric, phase_in, words
 
 MAPPING_START = re.compile(r"""\{\s*u?["'][^"']{1,200}["']\s*[:=]|\[\(u?'[^']{1,200}',""")
 _TOKEN = re.compile(r"""u?"((?:[^"\\]|\\.)*)"|u?'([^']*)'|([{}\[\]():,=])|([^\s{}\[\]():,='"][^{}\[\]():,='"]*)""")
@@ -74,11 +74,11 @@ def read_pairs(pairs: Iterable[tuple[str, str]], into: Statement) -> None:
         plain = key.rpartition("/")[2].lower()
         if tail:
             numbers.append((key, plain, value[0], tail))
-        elif value[:1] == "[" and LIST.fullmatch(value[1:].lstrip()) and is_metric(key):
+        elif value[:1] == "[" and LIST.fullmatch(value[1:].lstrip()) and (is_metric(key) or phase_in(key) in HELD_OUT):
             lists.append((key, MARK.findall(value)))
         elif plain in _NAME_KEYS and name is None:
             name = value
-        elif plain in _GROUP_KEYS or value.lower() in PHASES:
+        elif plain.lstrip("_") in _GROUP_KEYS or value.lower() in PHASES:
             into.note(value)
     is_long_form = name is not None and any(plain == "value" for _, plain, _, _ in numbers)
     if name and not is_long_form and (phase_in(name) or is_metric(name)):

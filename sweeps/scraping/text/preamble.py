@@ -36,6 +36,7 @@ class Preamble:
         self._settings = Settings()
         self._doubts: dict[Hashable, _Doubt] = {}
         self._has_metrics = False
+        self._has_counted = False
         self._is_lone_doubt = False
         self._training_lines = 0
         self.is_over = False
@@ -51,7 +52,8 @@ class Preamble:
             if template.names_a_setting and not says.is_counted:
                 self._keep(template, numbers, only_settings=True)
             self._has_metrics |= any(one.is_metric for one in says.fields)
-            if says.is_counted:
+            if says.is_counted and not self._has_counted:
+                self._has_counted = True
                 # Only the line just before may be part of the first epoch, and only if it comes again.
                 last = list(self._doubts.items())[-1:] if self._is_lone_doubt else []
                 self._doubts = dict(last)
@@ -66,6 +68,8 @@ class Preamble:
 
     def _is_training(self, template: Template, numbers: list[str]) -> bool:
         says, settings = template.says, self._settings
+        if not self._has_metrics and settings.goes_on(template.body):
+            return False
         if says.is_counted:
             if says.fields or self._has_metrics or says.total is not None or "/" in template.body:
                 return True
@@ -100,7 +104,7 @@ class Preamble:
             settings.announced = bool(is_heading) or (settings.announced and template.body.rstrip().endswith(":"))
         if any("." in key for key in keys) and template.body[:1].isspace() and any(map(is_setting, keys)):
             self._tracker.router.heading = None  # `TRAIN:` was a section of the config
-        if not says.is_counted and template.heading:
+        if not says.is_counted and template.heading and (self._is_lone_doubt or not template.heading.is_subject):
             self._tracker.advance(template, numbers)
         could_be_metric = not says.is_counted and not all(is_setting(one.label) for one in says.fields)
         if could_be_metric and len(self._doubts) < _MAX_SETTINGS:

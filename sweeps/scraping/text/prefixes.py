@@ -9,17 +9,19 @@ from sweeps.scraping.vocabulary import HELD_OUT, PHASES, is_counter_word, is_met
 _RANK = re.compile(
     rf"\s*(?:\[(?i:rank|default|gpu|worker|proc)[ _:=]*(?P<a>\d+|{WHOLE})(?:/{WHOLE})?\]:?"
     rf"|\[{WHOLE},(?P<b>{WHOLE})\]<std\w+>:|\[(?P<c>{WHOLE})\]<std\w+>:|\([\w.]+ pid={WHOLE}[^)]*\)"
+    rf"|\[[\w.-]+:(?P<f>{WHOLE})/{WHOLE}\](?= {STAMP})|\] \((?P<e>{WHOLE})/{WHOLE}\)(?= Epoch )"
     rf"|(?P<d>{WHOLE}): (?=\W{{0,3}}(?i:epoch|step|iter|rank|{STAMP}|INFO)))"
 )
 _ANCHOR = re.compile(
     rf"{STAMP}+|\b(?:INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL|NOTICE|SUCCESS)\b(?![:= ]*{DECIMAL}(?!\S*\]))"
     r"|\[(?i:info|debug)\s*\]"
     rf"|[\w./-]+\.(?:py|cc|cpp|cu|h|hpp|go|lua)(?::[\w<>]+)?(?:[:,(\[ ]+(?:line:? ?)?{WHOLE}\)?)"
+    rf"|\(\w+:{WHOLE}\)(?= [A-Z]{{4}})|^LOG \(\S+:{WHOLE}\)"
     rf"|[\w.]+:[\w<>]+:{WHOLE}(?= - )|(?<={STAMP} )(?!(?i:epoch|step|iter|batch))\w+:{WHOLE}(?=\] )"
 )
 _LOGGER = re.compile(
     rf"[\s\]:|,-]*\[?(?:[A-Za-z_]\w+(?:\.[A-Za-z_]\w*)+|root|main|__main__|tensorflow|absl|MainThread|MainProcess)"
-    rf"(?::{WHOLE})?(?=\]|:(?! *{ANY})| +[-|:] )"
+    rf"(?::{WHOLE})?(?=\]|:(?! *{ANY})| +(?:[-|]|>>) | +: (?!\S+\s*$))"
 )
 _SEPARATOR = re.compile(r"[\])]*(?: *(?:-(?!-):?|\||:|>>)(?=\s|\w|\[))? ?")
 _MESSAGE = re.compile(rf"[{{=]|{DECIMAL}|{WHOLE}\]? */|%\||[^\s{MARKS}]{{60}}")

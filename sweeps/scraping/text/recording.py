@@ -8,6 +8,7 @@ from sweeps.scraping.text.values import computed, number
 
 _MAX_PLANS = 2000
 _TWINS_TO_WARN_OF = 2
+_LINES_WITHOUT_ECHO = 3
 _new = tuple.__new__  # twice as fast as calling Observation
 
 
@@ -65,13 +66,17 @@ class Recorder:
         says = template.says
         if moment == (-1, -1) or (says.step is None and (track.is_varied or template.constants)):
             return False
-        if track.has_said(template, numbers, moment):
+        # Ranks echo from the start. Otherwise a line with no counter of its own may just have the same value again.
+        may_echo = says.is_counted or track.has_echoes or track.lines < _LINES_WITHOUT_ECHO
+        if may_echo and track.has_said(template, numbers, moment):
+            track.has_echoes = True
             return True
         track.is_varied = moment == track.moment
         has_restarted = (
             moment[0] < track.moment[0] if says.epoch is not None else moment[0] < 0 and moment[1] < track.moment[1]
         )
-        if has_restarted and says.is_counted and not track.signature.part:
+        is_watched = not track.signature.part and any(plan.is_metric for plan in track.plans.values())
+        if has_restarted and says.is_counted and is_watched:
             self._findings.warn(f"the counter of {track.names} starts again: the runs are joined, one after another")
         return False
 

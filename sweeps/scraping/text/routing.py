@@ -1,6 +1,6 @@
 """Which track a line belongs to, from the headings above it and the way its counters run."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
 from sweeps.scraping.text.headings import RECAP, Heading
@@ -8,7 +8,7 @@ from sweeps.scraping.text.skeleton import MARK, slot
 from sweeps.scraping.text.templates import Template
 from sweeps.scraping.text.tracks import Moment, Shape, Signature, Track, signature_of
 from sweeps.scraping.text.values import counter
-from sweeps.scraping.vocabulary import HELD_OUT, is_incidental
+from sweeps.scraping.vocabulary import HELD_OUT, is_incidental, is_loss, is_rate
 
 _MAX_TRACKS = 20_000
 
@@ -26,8 +26,16 @@ class Note:
     is_simple: bool  # it always belongs to its shape's home track, unless a heading says otherwise
 
 
+def _is_training(template: Template) -> bool:
+    """A loss beside a learning rate, and no other metric: no validation prints that."""
+    fields = template.says.fields
+    metrics = [one.label for one in fields if one.is_metric]
+    return bool(metrics) and all(map(is_loss, metrics)) and any(is_rate(one.label) for one in fields)
+
+
 class Router:
-    def __init__(self) -> None:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
         self.heading: Heading | None = None
         self.has_epoch_headings = False
         self._under_heading: list[Track] = []  # those that have had a line since it
@@ -44,8 +52,10 @@ class Router:
             return
         if heading.is_numbered and self.heading and self.heading.is_numbered and not self._under_heading:
             heading = Heading(None, is_weak=True, is_numbered=True)  # a list of the splits' sizes
-        elif heading.is_weak and not heading.phase and self.heading and not self._under_heading:
-            heading = self.heading._replace(title=heading.title)  # a title under a phase's heading
+        elif self.heading and not self._under_heading:
+            subject = self.heading if self.heading.is_subject and not heading.is_subject else heading
+            phased = self.heading if heading.is_weak and not heading.phase else heading  # a title under a phase
+            heading = phased._replace(title=subject.title, is_subject=subject.is_subject)
         self.heading, self._under_heading = heading, []
 
     def is_settled(self, note: Note, template: Template) -> bool:
@@ -76,6 +86,9 @@ class Router:
             if heading and heading.phase == "train" and not says.is_counted and not is_in_epoch:
                 heading = heading._replace(is_weak=True)  # `Training...`, then only the final accuracy
             home = Track(signature, title=self.heading.title if self.heading else "")
+            if heading and heading.phase in HELD_OUT and _is_training(template):
+                heading = None
+            home.has_subject = bool(self.heading and self.heading.is_subject)
             if heading:
                 home.phase = None if heading.is_weak else heading.phase
                 home.spare_phase = heading.phase if heading.is_weak and heading.phase in HELD_OUT else None
@@ -107,21 +120,46 @@ class Router:
     def choose(self, note: Note, template: Template, numbers: list[str], moment: Moment) -> Track:
         shape = note.shape
         track = self._by_heading(note, template, moment) if self.heading else shape.home
-        if track is shape.home and note.is_follower:
+        if self.heading and track.phase in HELD_OUT and self._is_one_too_many(track, template, numbers, moment):
+            track = self._after_held_out_line(shape, track)
+        is_led = track is shape.home and note.is_follower
+        if is_led:
             track = self._by_leader(shape, moment)
-            if self.leader and self.leader.moment > track.led_at:
-                track.led_at = self.leader.moment
-                track.recent.clear()  # after another batch, the same value is no echo from another rank
         if note.identity:
+            # The lines go to its variants, but headings are judged by whether and when it had any.
+            track.lines, track.moment = track.lines + 1, moment
             identity = tuple(numbers[index] for index in note.identity)
             track = self._variant(shape, track, (track.variant, identity))
         elif (
             not note.is_simple and track is shape.home and (index := self.pass_number(shape, template, numbers, moment))
         ):
             track = self._variant(shape, track, index)
+        if is_led and self.leader and self.leader.moment > track.led_at:
+            track.led_at = self.leader.moment
+            track.recent.clear()  # after another batch, the same value is no echo from another rank
         if self.heading and note.has_metric and track not in self._under_heading[-50:]:
             self._under_heading.append(track)
         return track
+
+    def _is_one_too_many(self, track: Track, template: Template, numbers: list[str], moment: Moment) -> bool:
+        """Whether the heading has already had its line for this epoch, with other values."""
+        says = template.says
+        if says.epoch is None or says.step is not None or says.rank is not None or template.bar:
+            return False
+        return track.moment == moment and track in self._under_heading and not track.has_said(template, numbers, moment)
+
+    def _after_held_out_line(self, shape: Shape, track: Track) -> Track:
+        """After a test of the untrained model, training begins. Later on, nothing says what the line is."""
+        is_baseline = track is shape.home and track.lines == 1
+        reading = "another series" if is_baseline else f"{track.phase} too"
+        self._warn(
+            f"{track.names}: a second line like the first follows the {track.phase} heading in one epoch, "
+            f"and is taken for {reading}. If that is wrong, use a pattern"
+        )
+        if is_baseline:
+            shape.variants[shape.home_phase] = track
+            shape.home, shape.home_phase, self.heading = Track(shape.signature, "train"), None, None
+        return shape.home if is_baseline else track
 
     def _by_leader(self, shape: Shape, moment: Moment) -> Track:
         """A line that follows training batches, and in the same epoch held-out ones, is about each in turn."""
@@ -152,7 +190,7 @@ class Router:
             self.heading = None  # it headed the epoch before
             return home
         if note.has_own_phase or heading.phase in (None, shape.home_phase) or not home.lines:
-            return home if is_counted else self._by_title(shape, heading.title, moment)
+            return home if is_counted else self._by_title(shape, heading, moment)
         back_to_training = heading.phase == "train" and shape.home_phase in HELD_OUT
         if not back_to_training and self._stays_home(note, is_counted, heading, moment):
             self.heading = heading if heading.phase == "train" else None
@@ -174,14 +212,15 @@ class Router:
         headed_others = bool(self._under_heading) and all(track.variant is None for track in self._under_heading)
         return shape.home_phase not in HELD_OUT and headed_others and heading.phase not in shape.variants
 
-    def _by_title(self, shape: Shape, title: str, moment: Moment) -> Track:
+    def _by_title(self, shape: Shape, heading: Heading, moment: Moment) -> Track:
         """The same line again at the same moment, under another title, is about something else."""
-        home, variant = shape.home, ("title", title)
+        home, title, variant = shape.home, heading.title, ("title", heading.title)
         if title in ("", home.title, RECAP.title):
             return home
         is_once_a_moment = moment != (-1, -1) and not home.is_varied
         is_again = home.lines and home.moment == moment and (home.title or is_once_a_moment or "final" in title)
-        if variant not in shape.variants and not is_again:
+        is_other = heading.is_subject and (home.has_subject or (title == "final" and home.lines > 1))
+        if variant not in shape.variants and not (is_again or is_other):
             return home
         track = self._variant(shape, home, variant)
         track.hints = (title,)
@@ -201,6 +240,8 @@ class Router:
             return min(range(len(shape.totals)), key=lambda index: abs(total - shape.totals[index]))
         if moment[0] != shape.epoch:
             shape.pass_number, shape.totals = 0, []
+        elif position == shape.position == moment[0] and (total or 0) > (shape.total or 0) and not shape.totals:
+            pass  # `3/200`, then `3/300`: the epoch and the batch
         elif total != shape.total and total is not None:
             shape.totals += [known for known in (shape.total, total) if known is not None and known not in shape.totals]
             shape.pass_number = shape.totals.index(total)

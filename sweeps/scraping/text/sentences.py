@@ -25,26 +25,38 @@ _UNIT = (
     r"%|(?:[A-Za-z]+ ?)?/ ?(?:s|sec|second|step|it|iter|batch|epoch|sample|img|image)"
     r"|[mµun]?s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|[KkMGT]i?B|[KkMGB]|dB|bytes|fps|秒"
 )
+_RATES = rf"(?:{DECIMAL} [A-Za-z]+/s(?:ec)?\b *){{1,5}}(?! *(?:[:=]|{ANY}))"  # each before its unit
 # A word that a separator or a number follows is the next label, not a unit.
 TAIL = re.compile(
     rf"(?:\.(?![\w.]))?(?:%?(?: */ *| of | out of )(?P<total>{ANY}|\?|Unknown)(?P<third>(?:%? ?/ ?{ANY})*))?"
-    rf"(?:(?P<unit>(?:{_UNIT})(?![A-Za-z\d_])| %| (?:{_UNIT})(?![\w/@-]| ?[:=]| +{DECIMAL}(?! ?(?:s|sec)\b)))"
+    rf"(?:(?P<unit>(?:{_UNIT})(?![A-Za-z\d_])| %"
+    rf"| (?:{_UNIT})(?![\w/@-]| ?[:=]| +(?!{_RATES}){DECIMAL}(?! ?(?:s|sec)\b)))"
     rf"(?P<more>(?<=[hms])(?: ?{ANY}(?:m|s|ms)\b| ?{ANY}m(?={ANY}))*)?)?"
     rf"(?: ?(?:±|\+-|\+/-|\+) ?{ANY}(?:%|m?s\b)?)?"
     rf"(?: *\( *(?:(?i:avg|average|mean)[:= ]*)?(?P<aside>{ANY}) ?(?P<percent>%)?(?:/{ANY}|[a-z ]{{0,4}})\))?"
 )
 # The rest of a short list, from its first number: one metric at several cut-offs, or for several classes.
-LIST = re.compile(rf"(?=[^\]]{{0,200}}{DECIMAL}){ANY}\.?(?:(?:,\s*|\s+){ANY}\.?){{1,9}}\s*\]")
+LIST = re.compile(rf"(?=[^\]]{{0,200}}{DECIMAL}){ANY}\.?(?:(?:,\s*|\s+){ANY}\.?){{1,11}}\s*\]")
 _DURATION_PART = re.compile(rf"({ANY})([a-z]+)")
 _COUNTER_AFTER = re.compile(
     r"(?i)(?:st|nd|rd|th)?\]? ?(?:training (?=step|iter))?"
     r"(batches|batch|steps|step\(s\)|iters|iterations|epochs?|轮|个epoch|次迭代|步)"
     rf"(?![a-z_]| *[:=\[#]| +{ANY})"
 )
-_BARE_LIST = re.compile(rf"{DECIMAL}%?(?:(?:, *| +){DECIMAL}%?){{2,9}}(?= *(?:$|[|;]))")
+_BARE_LIST = re.compile(rf"{DECIMAL}%?(?:(?:, *| +){DECIMAL}%?){{2,11}}(?= *(?:$|[|;]))")
 _SLASHED = re.compile(r"[\w@-]+(?: ?/ ?[\w@-]+)+")
 _BRACKETED_TOTAL = re.compile(rf"(?<={WHOLE})\] ?/ ?\[(?={WHOLE}\])")  # `[3]/[10]`
 _BATCH_RANGE = re.compile(rf"({WHOLE}) ?epoch:(\w+):{WHOLE}-({WHOLE}) ?batch\b")  # `3epoch:train:41-80batch`
+# `Iter(val) [50/50]` sums up 50 batches, unless it says how long the rest will take.
+_BATCHES_SUMMED = re.compile(
+    rf"(?:(Epoch)|Iter)\((val|test)\)(?(1) *\[({WHOLE})\]) *\[ *{WHOLE}(?:/{WHOLE})?\](?!\s*eta)"
+)
+_TAGGED = re.compile(
+    rf"(?<![\w@])([^\W\d][\w@-]{{0,40}}) +"
+    rf"({WHOLE}(?= +{DECIMAL}(?![%\w])| ?[:=] *{DECIMAL})|{DECIMAL}(?=: +{DECIMAL}))"
+)
+_RANGE = re.compile(rf"(?i)\b(batch|step|iter|iteration)(?:es|s)?([ :\[]+){WHOLE}-(?={WHOLE})")  # counts as its end
+_QUOTIENT = re.compile(rf" ?= ?({DECIMAL})(?! ?%)")
 _COMPARISON = re.compile(
     r"(?i)(?:\S+ ){0,2}\S+ (?:did not |has not |hasn't |not )?(?:improved?|(?:de|in)creased)\b(?= from| by| *\(|:).*"
     rf"|\(\* {WHOLE} = [^)]*\)|(?:best|previous|prev)?[: ]*{DECIMAL}%? *(?:-+>|→) *{DECIMAL}.*"
@@ -63,6 +75,7 @@ _IDENTIFYING = {
     "output",
     "dataloader",
     "label",
+    "region",
 }
 _RANK_WORDS = {"rank", "worker", "gpu", "process", "proc", "node", "replica"}
 _BOOKKEEPING = {"fold", "run", "trial", "pid", "v_num", "eta", "remaining", "remain", "left", "version", "line"}
@@ -73,7 +86,16 @@ def read_sentence(text: str, into: Statement) -> None:
     if re.search(r"(?i)improve|creased|->|→|\(\* ", text):
         text = _COMPARISON.sub(" ", text) if len(text) < 1000 else text
     text = _BATCH_RANGE.sub(r"epoch \1 \2 batch \3 ", text)
-    _Sentence(pair_up(_BRACKETED_TOTAL.sub("/", text)), into).read()
+    text = _RANGE.sub(r"\1\2", text)
+    text = _BATCHES_SUMMED.sub(lambda found: f"{found[2]} {f'epoch {found[3]}' if found[1] else ''} | ", text)
+    text = pair_up(_BRACKETED_TOTAL.sub("/", text)).replace(" Up. ", " update ")
+    _Sentence(_TAGGED.sub(_with_tag, text), into).read()
+
+
+def _with_tag(found: re.Match[str]) -> str:
+    """In `recall 10 0.5`, the 10 says which recall."""
+    is_tagged = is_metric(found[1]) and not counter_kind(found[1]) and found[1] != "per"
+    return f"{found[1]}_{found[2]}" if is_tagged else found[0]
 
 
 class _Sentence:
@@ -99,7 +121,7 @@ class _Sentence:
     def _is_part_of_a_label(self, before: str, mark: str, tail: re.Match[str]) -> bool:
         """`top 5 acc`, `accuracy on the 500 test images`, `AP @[ IoU=0.50 ]`."""
         after = self._text[tail.start() : tail.start() + 3]
-        if before.rfind("@[") > before.rfind("]"):
+        if before.endswith("_") or before.rfind("@[") > before.rfind("]"):
             return True
         if re.search(r"(?i)(?:\btop|@) *$", before) and re.match(rf"\)? *(?:[:=]|[^\W\d]|{DECIMAL})", after):
             return True
@@ -115,18 +137,26 @@ class _Sentence:
         total = tail["total"] if tail["total"] and MARK.match(tail["total"]) else None
         subject, self._subject = self._subject, None
         kind = None if tail["unit"] else counter_kind(gap.printed)
+        kind = "epoch" if total and gap.printed.lower() == "epochs" else kind
         if kind and (not is_decimal(mark) or (kind == "epoch" and not is_metric(gap.label))):
-            into.count(kind, mark, total)
+            if not self._dates_a_record(gap):
+                into.count(kind, mark, total)
             return self._after_counter(gap, end)
+        if total and gap.label and gap.is_explicit and (quotient := _QUOTIENT.match(self._text, end)):
+            into.note(gap.context)
+            into.add(gap.printed, gap.label, quotient[1])
+            return quotient.end()
         if not is_decimal(mark) and not tail["unit"] and (used := self._read_whole(gap, mark, total, tail)):
             self._subject = subject
             return used
         if not gap.label and subject and not words(gap.context) and (gap.is_explicit or is_decimal(mark)):
             gap = subject._replace(joint=":", context="")
         after = None if gap.label and (gap.is_explicit or is_metric(gap.label)) else label_after(self._text, end)
-        if after and (is_metric(after[0]) or (not gap.label and is_decimal(mark) and into.is_counted)):
+        is_counted = into.is_counted or bool(self._unlabelled)
+        if after and (is_metric(after[0]) or (not gap.label and is_decimal(mark) and is_counted)):
             into.note(f"{gap.context} {gap.printed}")
-            self._add(Gap("", after[0], after[0], ":"), mark, tail)
+            if _BOOKKEEPING.isdisjoint(words(after[0])):
+                self._add(Gap("", after[0], after[0], ":"), mark, tail)
             return after[1]
         if not gap.label and "/" in (tail["unit"] or "") and tail["unit"].strip()[0] != "/":
             gap = Gap(gap.context, tail["unit"].strip(), tail["unit"].strip(), ":")
@@ -147,6 +177,12 @@ class _Sentence:
         else:
             into.note(gap.printed)
         return end
+
+    def _dates_a_record(self, gap: Gap) -> bool:
+        """The 2 of `acc 0.5 (best 0.7 at epoch 2)` is not this line's epoch."""
+        fields = self._into.fields
+        is_aside = len(fields) > 1 and fields[-1].is_record and not fields[0].is_record
+        return is_aside and bool(re.match(r"\W*(?:@|(?:at|in|on|from) )", f"{gap.context} {gap.printed}"))
 
     def _completed(self, gap: Gap) -> Gap:
         """A label for the first number of `Epoch 3: 0.4`, and a whole one for `Accuracy of class: cat is 0.4`."""
@@ -212,7 +248,7 @@ class _Sentence:
             return True
         at_start = self._start == 0 and not (gap.label or words(gap.context))
         return at_start and bool(
-            re.match(rf"(?::| ?\))?\s+(?:\| *|\[)?[^\W\d]|:\s+{DECIMAL}| \|", text[end : end + 12])
+            re.match(rf"(?::| ?\))?\s+(?:\| *|\[)?[^\W\d]|:\s+{DECIMAL}| \|| - +{DECIMAL}", text[end : end + 12])
         )
 
     def _is_a_value(self, gap: Gap, mark: str, tail: re.Match[str]) -> bool:

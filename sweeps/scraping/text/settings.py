@@ -23,6 +23,9 @@ _VALUE = re.compile(
 _SPACED = re.compile(r"[\s:>*|│-]*([^\W\d][\w./-]*)[ \t|│]+(\S+|\[.*\]|\{.*\})[\s|│]*")
 _WORDS_BEFORE = re.compile(r"(?:^|[,;|(\t]|\s\s)[\s>*-]*((?:[^\W\d]+ ){1,3})$")
 _PREAMBLE = re.compile(r"(?i)^.*\b(?:with|using|and|for|at|set|setting|got) ")
+_COMMENT = re.compile(r"\s*# [^#]*$")
+_ARGUMENT = re.compile(r" +(?:\w+=|dict\(|['\"]\w+['\"]: ).*[,)]\s*$")
+_LONG_CONFIG = 5
 _LITERALS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -74,12 +77,21 @@ class Settings:
         self.announced = False  # a heading such as `Arguments:` opened the current block
         self.in_block = False  # the line before was a setting
         self._parents: list[tuple[int, str]] = []
+        self._run = 0  # settings since the last line that was neither one nor indented
+
+    def goes_on(self, line: str) -> bool:
+        """Whether the line is a comment or a nested part of a long config, whatever it sounds like."""
+        if self._run < _LONG_CONFIG:
+            return False
+        return bool(_COMMENT.match(line) or (line[:1] == " " and (self._parents or _ARGUMENT.match(line))))
 
     def interrupt(self) -> None:
         self.announced = self.in_block = False
-        self._parents = []
+        self._parents, self._run = [], 0
 
     def read(self, line: str) -> dict[str, Any]:
+        if self._run and _COMMENT.match(line):
+            return {}
         indent = len(line) - len(line.lstrip())
         self._parents = [parent for parent in self._parents if parent[0] < indent]
         if parent := re.fullmatch(r"\s*([\w.-]+) ?:\s*", line):
@@ -98,5 +110,6 @@ class Settings:
         if "value" in found and (name := found.get("key") or found.get("name")):
             found = {str(name): found["value"]}
         self.in_block = bool(found)
+        self._run = self._run + bool(found) if found or indent or not line[:1].isalpha() or "=" in line else 0
         parents = "".join(f"{name}." for _, name in self._parents)
         return {parents + key: value for key, value in found.items()}

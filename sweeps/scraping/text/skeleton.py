@@ -84,7 +84,7 @@ _FILE = re.compile(
 )
 _ADDRESS = re.compile(rf"\b(?:https?|s3|gs|file|tcp)://\S+|\b(?:cuda|cpu|mps|xpu|npu):{WHOLE}")
 _WRAPPED = re.compile(
-    rf"(?:<?\b(?:tf\.)?Tensor[(:][^()]{{0,40}}(?:\([^()]{{0,30}}\)[^()]{{0,60}})?"
+    rf"(?:<?\b(?:tf\.)?Tensor[(:][^()]{{0,60}}(?:\([^()]{{0,30}}\)[^()]{{0,60}})?"
     rf"(?:numpy=|, +\[?|value= ?)(?=({ANY})\]?[)>])"
     rf"|\b(?:\w+\.)?(?:\w*[Tt]ensor|\w*[Aa]rray|(?:float|int)\d*)\(\[* ?(?=({ANY})\.?\]*(?:\)|, *\w+=)))"
     rf"(?:[^()>]|\([^()]*\)|(?<=\w)>(?=[,)])){{1,200}}[)>]"

@@ -31,12 +31,12 @@ _NEW_RUN = re.compile(
     r"|experiment|stage|task|tun[ei]|train on|param|device|gpu|data"
 )
 _CALL = re.compile(r"\b([A-Z]\w*|\w*(?:config|args))\(\s*(?:\w+=|$)")
-_RECORD = re.compile(r"best|highest|lowest|improved|improvement|.*最[佳好优].*")
+_RECORD = re.compile(r"best|better|highest|lowest|improved|improvement|.*最[佳好优].*")
 # Printed only when a record is broken.
 _SAVING = re.compile(r"(?i)\W*sav(?:ing|ed)\b.{0,60}\bwith |.{0,80} reached .{0,40}\bsaving ")
 # A tag on an epoch's usual line, not a line of its own.
 _RECORD_TAG = re.compile(r"(?i)^\s*[\[(*]+ ?new best!? ?[\])*]+(?= *\[?(?:epoch|step|iter))")
-_THOUSANDS = re.compile(rf"((?i:\b(?:step|iter|iteration|update)s?)[:= ]+{WHOLE})([kKM])\b")
+_THOUSANDS = re.compile(rf"((?i:\b(?:step|iter|iteration|update|ep|episode)s?)[:= ]+{WHOLE})([kKM])\b")
 _NAMES_A_SETTING = re.compile(r"(?<![\w.])[^\W\d][\w.]{0,99}(?=['\"]? *[:=])")
 
 

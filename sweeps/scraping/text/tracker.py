@@ -9,14 +9,14 @@ from sweeps.scraping.text.routing import Router
 from sweeps.scraping.text.templates import Template
 from sweeps.scraping.text.tracks import Moment, Shape, Track
 from sweeps.scraping.text.values import counter
-from sweeps.scraping.vocabulary import CLOSING_WORDS
+from sweeps.scraping.vocabulary import CLOSING_WORDS, HELD_OUT
 
 
 class Tracker:
     def __init__(self, findings: Findings, source: str) -> None:
         self._findings = findings
         self._recorder = Recorder(findings, source)
-        self.router = Router()
+        self.router = Router(findings.warn)
         self.epoch: float | None = None
         self.step: float | None = None
         self.run_announced_at: float | None = None  # the epoch in which a line last spoke of a new run or fold
@@ -30,6 +30,8 @@ class Tracker:
             epoch = counter(numbers[says.epoch])
             if self.epoch is not None and epoch > self.epoch:
                 router.heading = None
+            elif self.epoch is None and router.heading and router.heading.phase in HELD_OUT and not says.fields:
+                router.heading = None  # it was about loading the data
             self._set_epoch(epoch, template)
         if says.step is not None and says.step_kind in ("step", "global") and not template.is_record:
             self.step = counter(numbers[says.step])
@@ -80,6 +82,9 @@ class Tracker:
                 self.step = step
         if moment[0] < track.moment[0] and track is note.shape.home:
             track = self._after_restart(note.shape, template, numbers, moment)
+        if note.is_within_epoch and track.after_step != self.step and track.batch_phase in HELD_OUT:
+            track.after_step = self.step
+            track.recent.clear()  # after more training, the same value is no echo from another rank
         if track.epoch_offset and says.epoch is None and epoch is not None:
             epoch += track.epoch_offset
         if says.rank is None or self._recorder.is_leading_rank(track, template, numbers, line, epoch, step):

@@ -73,7 +73,8 @@ def _part(template: Template, under_epoch_heading: bool) -> str:
             or (says.total is not None and (in_epoch or (says.phase and says.step_kind == "position")))
             else ""
         )
-    return "batch" if in_epoch and CLOSING_WORDS.isdisjoint(says.head) else ""
+    is_summary = not CLOSING_WORDS.isdisjoint(says.head) and not (says.keyed and says.total is not None)
+    return "batch" if in_epoch and not is_summary else ""
 
 
 class Plan(NamedTuple):
@@ -93,10 +94,13 @@ class Track:
     hints: tuple[str, ...] = ()  # words for its name, should the plain one be taken
     spare_phase: str | None = None  # likewise
     title: str = ""
+    has_subject: bool = False  # its title says what was measured
+    after_step: float | None = None  # the training step that its last line followed
     moment: Moment = (-1, -1)
     led_at: Moment = (-1, -1)  # that of the last batch that it followed
     recent: deque[tuple[Moment, Template, list[str]]] = field(default_factory=lambda: deque(maxlen=8))
     is_varied: bool = False  # it has had different values at this moment
+    has_echoes: bool = False  # another rank or logger has repeated one of its lines
     lines: int = 0
     lines_before: int = 0  # this moment
     twins: int = 0  # moments that had two or three lines
