@@ -24,7 +24,14 @@ class Inference:
         return fit_scaling(self._sweep, keys, split(self._sweep, self._records, keys), self._peaks_by(keys))
 
     def effect(self, key: str) -> Effect | None:
-        keys = self._keys_with(key)
+        keys, size = self._keys_with(key), searched_role(self._sweep, "batch_size")
+        effect = self._effect_within(key, keys)
+        if effect and effect.overall.interval is None and size and size not in keys:
+            # With too few runs to tune it, a difference in batch size would pass for the key's effect.
+            return self._effect_within(key, (size, *keys)) or effect
+        return effect
+
+    def _effect_within(self, key: str, keys: tuple[str, ...]) -> Effect | None:
         cells = split(self._sweep, self._records, keys)
         return measure_effect(self._sweep, key, keys, cells, lambda: self._peaks_by(keys))
 

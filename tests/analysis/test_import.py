@@ -5,6 +5,7 @@ import pytest
 
 from sweeps import SpecError
 from sweeps.analysis.best import best_per_group
+from sweeps.analysis.findings import Findings
 from sweeps.importing import add_runs, read_runs
 from sweeps.spec.load import load_spec
 from sweeps.store import open_sweep, open_writer
@@ -65,6 +66,14 @@ def test_runs_named_after_variants_import_once_and_only_matching_ones_win(cli, t
     (best,) = best_per_group(stored.sweep, stored.records)
     assert (best.value, best.record.baseline, best.params["warmup_epochs"]) == (0.64, "wide-warm", 1)
     assert "0.64" in stored.log_path(best.record).read_text()
+
+
+def test_single_runs_are_compared_at_the_same_batch_size(tmp_path, write_sweep):
+    file = write_sweep({key: value for key, value in WITH_VARIANTS.items() if key != "compare"})
+    runs = [log(tmp_path / f"{name}.log", value) for name, value in [("base", 0.9), ("wide", 0.6), ("wide-warm", 0.7)]]
+    stored = imported(file, *runs)
+    (contrast,) = Findings(stored.sweep, stored.records).effects["warmup_epochs"].groups
+    assert (contrast.group, contrast.difference) == ({"batch_size": 160}, pytest.approx(0.1))
 
 
 def test_what_a_run_echoed_wins_over_its_name(tmp_path, write_sweep):
