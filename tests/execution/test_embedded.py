@@ -21,7 +21,9 @@ from tests.execution.trials import TREE, Trials, output_of, shell, survivors, tr
 
 ROOT = Path(__file__).parents[2]
 ONE_TRIAL = """
-import os, pathlib, resource, signal, sys
+import sys
+sys.path.remove("")  # as for the `sweep` command
+import os, pathlib, resource, signal
 from sweeps.execution import open_executor
 from tests.execution.trials import Trials, shell
 
@@ -58,7 +60,7 @@ def test_it_leaves_the_caller_the_home_and_the_temporary_folder_as_they_were(tmp
         assert state() == before and not os.path.exists(scratch)
         assert "ray" not in sys.modules and not psutil.Process().children()
     """
-    done = run_python(source, tmp_path, HOME=str(home), TMPDIR=str(long_folder), PYTHONSAFEPATH="1")
+    done = run_python(source, tmp_path, HOME=str(home), TMPDIR=str(long_folder))
     assert done.stdout + done.stderr == ""
     assert not [*home.iterdir(), *long_folder.iterdir()]
 
