@@ -15,7 +15,7 @@ HELD_OUT = ("valid", "eval", "test")
 
 _COUNTER_WORDS = {
     "epoch": "epoch ep epo epoc eph round 轮 轮次 エポック 에폭 época epoca époque epoche эпоха",
-    "step": "step iter iteration it itr itn update timestep episode generation "
+    "step": "step iter iteration it itr itn tick update timestep episode generation "
     "迭代 迭代次数 训练次数 步 步数 шаг итерация",
     "batch": "batch minibatch 批次",
 }
@@ -35,6 +35,8 @@ STOP_WORDS = _set("a an the of on in at for is was are with after over to and th
 FILLER_WORDS = _set("set data dataset split network model net images samples examples phase mode")
 CLOSING_WORDS = _set("done finished complete completed end ended ends took summary results result metrics stats")
 OTHER_SPLITS = _set("holdout heldout held oof oob cv")
+SELECTING_WORDS = _set("horizon k snr head expert branch exit subject site category cluster group view shot model")
+THRESHOLD_WORDS = _set("threshold thresh thr")
 BEST_WORDS = _set("best highest lowest 最佳 最好 最优")
 
 _RESULT_WORDS = _set("result value y output quality latency regret utility profit distance residual")

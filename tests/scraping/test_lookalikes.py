@@ -190,3 +190,41 @@ def test_a_loss_beside_a_learning_rate_is_not_held_out():
 def test_a_value_may_come_twice_where_no_rank_has_echoed():
     text = "".join(f"step {step} lr 0.5\nloss: {step}.5\n" for step in (1, 2, 3)) + "loss: 3.5\n"
     assert values(text)["loss"] == [1.5, 2.5, 3.5, 3.5]
+
+
+def test_a_number_that_selects_splits_lines_of_one_moment():
+    epoch = "Epoch {}\nhorizon 3 mae 0.5\nhorizon 6 mae 0.75\n"
+    assert values(epoch.format(1) + epoch.format(2)) == {"mae": [0.5, 0.5], "mae/horizon6": [0.75, 0.75]}
+
+
+def test_a_threshold_that_moves_between_epochs_selects_nothing():
+    assert values("Epoch 1\nthreshold 0.3 f1 0.5\nEpoch 2\nthreshold 0.4 f1 0.75\n")["f1"] == [0.5, 0.75]
+
+
+def test_the_accuracy_of_a_numbered_class():
+    assert values("Accuracy of 0 : 90 %\nAccuracy of 1 : 80 %\n") == {"accuracy_0": [90], "accuracy_1": [80]}
+
+
+def test_a_long_list_is_not_its_first_item():
+    assert values("loss 2.5\niou: " + "0.5 " * 19 + "\n") == {"loss": [2.5]}
+
+
+def test_a_score_that_comes_again_under_a_heading():
+    found = values("Epoch 1\nmiou: 0.75\nEvaluating\neval loss: 2.5\nmiou: 0.5\n")
+    assert (found["miou"], found["eval/miou"]) == ([0.75], [0.5])
+
+
+def test_the_next_fold_is_not_the_last_one_s_test():
+    fold = "Epoch 0 Batch 1/2 loss 2.5\nEpoch 1 Batch 1/2 loss 1.5\nTesting...\nTest acc 0.5\n"
+    assert not [name for name in values(fold + fold.replace(".5", ".25")) if name.startswith("test/loss")]
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "point"),
+    [
+        ("Loss after 30 examples: 0.5", "loss", (0.5, None, 30)),
+        ("2/9 epochs: 0.5 val loss", "valid/loss", (0.5, 2, None)),
+    ],
+)
+def test_a_counter_s_word_before_a_colon_is_no_label(line, name, point):
+    assert points(line, "epoch", "step") == {name: [point]}

@@ -112,3 +112,12 @@ def test_a_scheduler_s_report_does_not_hide_a_crash(tmp_path):
     log = tmp_path / "job.log"
     log.write_text("epoch 1 loss 0.5\nRuntimeError: no\nCores per node: 8\n")
     assert scrape(log).outcome == "crashed"
+
+
+def test_lists_with_commas_in_a_table():
+    found = values("Step    Train loss    Test loss\n100    [2.5, 1.5]    [0.5, 0.25]\n")
+    assert (found["train/loss/2"], found["test/loss/1"]) == ([1.5], [0.5])
+
+
+def test_a_label_with_nested_brackets():
+    assert values("[1/5][2/9] loss: 2.5 D(G(z)): 0.5\n")["d_g_z/batch"] == [0.5]

@@ -22,6 +22,7 @@ class Note:
     is_within_epoch: bool
     has_own_phase: bool
     has_metric: bool
+    has_loss: bool
     is_follower: bool  # it has no counter or phase of its own
     is_simple: bool  # it always belongs to its shape's home track, unless a heading says otherwise
 
@@ -63,6 +64,8 @@ class Router:
         shape, heading, says = note.shape, self.heading, template.says
         if note.identity or (note.is_follower and self.leader) or shape.pass_number or len(shape.totals) > 1:
             return False
+        if says.selector:
+            return False
         if heading is None:
             return True
         agrees = note.has_own_phase or heading.phase in (None, shape.home_phase)
@@ -103,6 +106,7 @@ class Router:
             is_within_epoch,
             has_own_phase,
             any(one.is_metric for one in says.fields),
+            any(is_loss(one.label) for one in says.fields),
             not (says.is_counted or has_own_phase or template.bar),
             not (identity or has_passes),
         )
@@ -125,6 +129,8 @@ class Router:
         is_led = track is shape.home and note.is_follower
         if is_led:
             track = self._by_leader(shape, moment)
+        if selector := template.says.selector:
+            track = self._by_selector(shape, track, selector[0] + numbers[selector[1]], moment)
         if note.identity:
             # The lines go to its variants, but headings are judged by whether and when it had any.
             track.lines, track.moment = track.lines + 1, moment
@@ -160,6 +166,17 @@ class Router:
             shape.variants[shape.home_phase] = track
             shape.home, shape.home_phase, self.heading = Track(shape.signature, "train"), None, None
         return shape.home if is_baseline else track
+
+    def _by_selector(self, shape: Shape, track: Track, value: str, moment: Moment) -> Track:
+        """`horizon 3`, then `horizon 6`. The first keeps the plain name, since its number may be a trial's setting."""
+        if not track.lines or (moment != track.moment and not track.is_selective):
+            track.selected = value
+        if value == track.selected:
+            return track
+        track.is_selective = True
+        other = self._variant(shape, track, (track.variant, value))
+        other.hints = (value,)
+        return other
 
     def _by_leader(self, shape: Shape, moment: Moment) -> Track:
         """A line that follows training batches, and in the same epoch held-out ones, is about each in turn."""
@@ -207,8 +224,12 @@ class Router:
         if heading.phase == "train" and shape.home_phase is None:
             return True
         has_switched = shape.variants.get(heading.phase) in self._under_heading
+        if is_counted and moment[0] < home.moment[0]:
+            return bool(self._under_heading) and not has_switched  # it has had its results: this is the next run
         if is_counted:
             return moment > home.moment and not (note.is_within_epoch and has_switched and moment[0] == home.moment[0])
+        if not note.has_loss and home.moment == moment != (-1, -1) and not home.is_varied:
+            return False  # a score that comes once an epoch, and now again
         headed_others = bool(self._under_heading) and all(track.variant is None for track in self._under_heading)
         return shape.home_phase not in HELD_OUT and headed_others and heading.phase not in shape.variants
 

@@ -9,7 +9,9 @@ from sweeps.scraping.text.skeleton import ANY, DECIMAL, MARK, WHOLE, is_decimal,
 from sweeps.scraping.text.statement import Statement
 from sweeps.scraping.vocabulary import (
     PHASES,
+    SELECTING_WORDS,
     STOP_WORDS,
+    THRESHOLD_WORDS,
     counter_kind,
     is_incidental,
     is_loss,
@@ -38,12 +40,14 @@ TAIL = re.compile(
 # The rest of a short list, from its first number: one metric at several cut-offs, or for several classes.
 LIST = re.compile(rf"(?=[^\]]{{0,200}}{DECIMAL}){ANY}\.?(?:(?:,\s*|\s+){ANY}\.?){{1,11}}\s*\]")
 _DURATION_PART = re.compile(rf"({ANY})([a-z]+)")
+_COUNTER_BEFORE_COLON = re.compile(r"(?i) (batches|steps|iters|iterations|epochs|episodes|examples|samples)(?= ?:)")
 _COUNTER_AFTER = re.compile(
     r"(?i)(?:st|nd|rd|th)?\]? ?(?:training (?=step|iter))?"
     r"(batches|batch|steps|step\(s\)|iters|iterations|epochs?|轮|个epoch|次迭代|步)"
     rf"(?![a-z_]| *[:=\[#]| +{ANY})"
 )
 _BARE_LIST = re.compile(rf"{DECIMAL}%?(?:(?:, *| +){DECIMAL}%?){{2,11}}(?= *(?:$|[|;]))")
+_LONG_LIST = re.compile(rf"{DECIMAL}%?(?:(?:, *| +){DECIMAL}%?){{12,}}")
 _SLASHED = re.compile(r"[\w@-]+(?: ?/ ?[\w@-]+)+")
 _BRACKETED_TOTAL = re.compile(rf"(?<={WHOLE})\] ?/ ?\[(?={WHOLE}\])")  # `[3]/[10]`
 _BATCH_RANGE = re.compile(rf"({WHOLE}) ?epoch:(\w+):{WHOLE}-({WHOLE}) ?batch\b")  # `3epoch:train:41-80batch`
@@ -55,6 +59,7 @@ _TAGGED = re.compile(
     rf"(?<![\w@])([^\W\d][\w@-]{{0,40}}) +"
     rf"({WHOLE}(?= +{DECIMAL}(?![%\w])| ?[:=] *{DECIMAL})|{DECIMAL}(?=: +{DECIMAL}))"
 )
+_SCORE_OF = re.compile(rf"(?i)\b(accuracy|acc|precision|recall|f1|iou|dice) +(?:of|for) +({WHOLE})(?= ?: *{ANY})")
 _RANGE = re.compile(rf"(?i)\b(batch|step|iter|iteration)(?:es|s)?([ :\[]+){WHOLE}-(?={WHOLE})")  # counts as its end
 _QUOTIENT = re.compile(rf" ?= ?({DECIMAL})(?! ?%)")
 _COMPARISON = re.compile(
@@ -86,7 +91,7 @@ def read_sentence(text: str, into: Statement) -> None:
     if re.search(r"(?i)improve|creased|->|→|\(\* ", text):
         text = _COMPARISON.sub(" ", text) if len(text) < 1000 else text
     text = _BATCH_RANGE.sub(r"epoch \1 \2 batch \3 ", text)
-    text = _RANGE.sub(r"\1\2", text)
+    text = _SCORE_OF.sub(r"\1_\2", _RANGE.sub(r"\1\2", text))
     text = _BATCHES_SUMMED.sub(lambda found: f"{found[2]} {f'epoch {found[3]}' if found[1] else ''} | ", text)
     text = pair_up(_BRACKETED_TOTAL.sub("/", text)).replace(" Up. ", " update ")
     _Sentence(_TAGGED.sub(_with_tag, text), into).read()
@@ -136,6 +141,10 @@ class _Sentence:
         into, end = self._into, tail.end()
         total = tail["total"] if tail["total"] and MARK.match(tail["total"]) else None
         subject, self._subject = self._subject, None
+        word = (words(gap.printed) or ("",))[-1]
+        selects = word in THRESHOLD_WORDS or (word in SELECTING_WORDS and not is_decimal(mark))
+        if selects and not (total or into.selector or into.fields or is_metric(gap.label)):
+            into.selector = (word, slot(mark))
         kind = None if tail["unit"] else counter_kind(gap.printed)
         kind = "epoch" if total and gap.printed.lower() == "epochs" else kind
         if kind and (not is_decimal(mark) or (kind == "epoch" and not is_metric(gap.label))):
@@ -147,7 +156,7 @@ class _Sentence:
             into.add(gap.printed, gap.label, quotient[1])
             return quotient.end()
         if not is_decimal(mark) and not tail["unit"] and (used := self._read_whole(gap, mark, total, tail)):
-            self._subject = subject
+            self._subject = self._subject or subject
             return used
         if not gap.label and subject and not words(gap.context) and (gap.is_explicit or is_decimal(mark)):
             gap = subject._replace(joint=":", context="")
@@ -172,6 +181,8 @@ class _Sentence:
         if listed and is_metric(gap.label):
             into.add_list(gap.printed, gap.label, MARK.findall(listed[0]))
             return listed.end()
+        if too_long := _LONG_LIST.match(self._text, tail.start() - 1):
+            return too_long.end()  # its first item is not the label's value
         if self._is_a_value(gap, mark, tail):
             self._add(gap, mark, tail)
         else:
@@ -209,6 +220,8 @@ class _Sentence:
         into, text, end = self._into, self._text, tail.end()
         last = (words(gap.printed) or ("",))[-1]
         counted = _COUNTER_AFTER.match(text, end)
+        if last == "after" or (total and not gap.label):
+            counted = counted or _COUNTER_BEFORE_COLON.match(text, end)
         if (
             counted
             and not (gap.label and gap.is_explicit)

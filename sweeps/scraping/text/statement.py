@@ -74,6 +74,7 @@ class Statement:
     phase: str | None = None  # for the fields to come
     announced: str | None = None  # likewise, but named outside any label, so that clocks share it
     part: str = ""
+    selector: tuple[str, int] | None = None  # the word and the slot of `horizon 3`, which may say what was measured
     head: list[str] = field(default_factory=list)
     has_fraction: bool = False  # `40/90` batches, whichever counter is the step
     has_decimal_comma: bool = False

@@ -11,6 +11,7 @@ from sweeps.scraping.vocabulary import PHASES, STOP_WORDS, counter_kind, is_inci
 _BORDERS = "|│┃║"
 _BORDER = re.compile(f"[{_BORDERS}]")
 RULE = re.compile(r"[\s|+:=_*~#\u2500-\u257f-]{3,}")
+_BRACKETED = re.compile(r"\[[^\[\]]*\]")
 _WIDE_GAP = re.compile(r"\s*\t\s*|\s{2,}")
 _VALUE = re.compile(
     rf"(?:{ANY}(?: ?/ ?{ANY})? ?(?:%|[A-Za-z]{{1,3}})?(?: ?(?:±|\+-|\+/-) ?{ANY}| ?\({ANY}%?\))?"
@@ -35,7 +36,7 @@ def _splits(text: str) -> list[Cells]:
     if _BORDER.search(text):
         inner = text[text[0] in _BORDERS : len(text) - (text[-1] in _BORDERS)]
         return [tuple(cell.strip() for cell in _BORDER.split(inner))]
-    if "," in text and ":" not in text:
+    if "," in _BRACKETED.sub("", text) and ":" not in text:
         return [tuple(cell.strip() for cell in text.split(","))]
     return list(dict.fromkeys([tuple(_WIDE_GAP.split(text)), tuple(text.split())]))
 

@@ -71,7 +71,7 @@ class Tracker:
             step = self.step
         moment = (-1 if epoch is None else epoch, -1 if step is None else step)
         track, router = note.shape.home, self.router
-        if router.heading or not note.is_simple or (router.leader and note.is_follower):
+        if router.heading or says.selector or not note.is_simple or (router.leader and note.is_follower):
             track = router.choose(note, template, numbers, moment)
         if not note.is_follower:
             router.leader = track if note.is_within_epoch else None

@@ -95,6 +95,8 @@ class Track:
     spare_phase: str | None = None  # likewise
     title: str = ""
     has_subject: bool = False  # its title says what was measured
+    selected: str | None = None  # the value of its lines' selector
+    is_selective: bool = False  # lines with another value have come at the same moment
     after_step: float | None = None  # the training step that its last line followed
     moment: Moment = (-1, -1)
     led_at: Moment = (-1, -1)  # that of the last batch that it followed
