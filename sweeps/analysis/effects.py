@@ -18,6 +18,8 @@ from sweeps.spec.sweep import Sweep
 Verdict = Literal["better", "worse", "inconclusive"]
 Basis = Literal["single runs", "repeats", "fit", "too few trials", "no result"]
 
+_VAGUEST = 2  # a fit's interval, as a multiple of the spread of the results behind it
+
 
 @dataclass(frozen=True)
 class Contrast:
@@ -53,6 +55,7 @@ class _Side:
     value: Any
     best: Best | None
     settings: frozenset[Cell]  # the other keys' values in the trials that have a result
+    results: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,8 @@ def measure_effect(
     for cell, records in cells.items():
         if key in records[0].params:
             settings = frozenset(cell_of(record.params, tuned) for record in records if has_result(record))
-            side = _Side(cell, records[0].params[key], best_of(sweep, records), settings)
+            results = tuple(record.value for record in filter(has_result, records) if record.value is not None)
+            side = _Side(cell, records[0].params[key], best_of(sweep, records), settings, results)
             sides.setdefault(cell_of(records[0].params, others), []).append(side)
     pairs = [_Pair(values_of(cells[row[0].cell][0], others), row[0], row[-1]) for row in sides.values() if len(row) > 1]
     if not pairs:
@@ -138,6 +142,9 @@ def _estimate(
     gaps = [found[pair.last.cell].heights - found[pair.first.cell].heights for pair in pairs]
     draws = np.mean(gaps, axis=0) * score(sweep, 1.0)
     low, high = central(draws)
+    results = [value for pair in pairs for side in (pair.first, pair.last) for value in side.results]
+    if high - low > _VAGUEST * (max(results) - min(results)) > 0:  # it has put a peak far from any trial
+        return difference, None, "too few trials"
     rounding = resolution(value for best in winners for value in best.runs) / 2
     centre = statistics.median(draws.tolist())
     return centre, (min(low, centre - rounding), max(high, centre + rounding)), "fit"

@@ -117,6 +117,16 @@ def test_single_runs_are_called_that_and_only_like_contrasts_are_averaged():
     assert "single runs" in " ".join(findings.warnings) and "No verdict on amp" in " ".join(findings.warnings)
 
 
+def test_a_fit_that_guesses_a_peak_far_from_any_trial_gives_no_figure():
+    records = Trials()
+    for lr, value in [(0.08, 0.8622), (0.0477, 0.8478), (0.187, 0.8745), (0.141, 0.8815), (0.117, 0.8745)]:
+        records.add({"lr": lr, "warmup": 3}, value)
+    records.add({"lr": 0.478, "warmup": 0}, 0.088)
+    records.add({"lr": 0.129, "warmup": 0}, 0.8502)
+    overall = Findings(make_sweep(["warmup"], lr=LR, warmup=[0, 3]), records).effects["warmup"].overall
+    assert (overall.difference, overall.interval) == (pytest.approx(0.0313), None)
+
+
 def test_a_value_that_never_finished_has_no_difference():
     records = Trials()
     records.add({"amp": False}, 0.8)
