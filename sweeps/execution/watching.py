@@ -131,7 +131,7 @@ class Watch:
         ended = running.ended
         # The last line of a command that was cut off may hold half a number.
         if not running.unread and (ended.why == "exited" or not any(self._mid_line.values())):
-            self._note(self._reader.close(), ended.seconds)
+            self._note(self._reader.close(cut_off=ended.why != "exited" or ended.exit_code != 0), ended.seconds)
         self._report(final=True)
         if self._write_error:
             ended = dataclasses.replace(ended, why="unwritable", error=self._write_error)

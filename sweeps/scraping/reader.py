@@ -33,9 +33,10 @@ class Reader:
         """What the files have gained."""
         return self._follower.poll()
 
-    def close(self) -> list[Observation]:
+    def close(self, cut_off: bool = False) -> list[Observation]:
+        """`cut_off`: the command did not end well, so a file's unfinished line may hold half a number."""
         self._console.close()
-        observations = self._findings.take() + self._follower.close()
+        observations = self._findings.take() + self._follower.close(cut_off)
         self._findings.health.ended = True
         return observations
 

@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import os
 import struct
 
 import pytest
@@ -111,6 +112,25 @@ def test_a_file_that_is_rewritten_repeats_nothing(tmp_path):
     first = reader.poll()
     path.write_text("step,val_loss,loss\n1,,0.5\n2,0.75,0.25\n")
     assert by_series(first + reader.close(), "value") == {"loss": [0.5, 0.25], "valid/loss": [0.75]}
+
+
+@pytest.mark.parametrize(("appended", "expected"), [("epoch 1 loss 0.25\n", [0.25]), ("", [0.5])])
+def test_a_touched_old_file_counts_only_if_nothing_follows(appended, expected, tmp_path):
+    (path := tmp_path / "train.log").write_text("epoch 1 loss 0.5\n")
+    reader = Reader([path])
+    os.utime(path, (1, 1))
+    assert reader.poll() == []
+    with path.open("a") as file:
+        file.write(appended)
+    assert [one.value for one in reader.close()] == expected
+    assert ["before the trial" in warning for warning in reader.warnings] == [True]
+
+
+@pytest.mark.parametrize(("cut_off", "expected"), [(True, [0.5]), (False, [0.5, 7.0])])
+def test_the_unfinished_line_of_a_trial_that_was_cut_off_is_not_read(cut_off, expected, tmp_path):
+    reader = Reader([tmp_path / "a.csv"])
+    (tmp_path / "a.csv").write_text("step,loss\n1,0.5\n2,7.")
+    assert [one.value for one in reader.close(cut_off)] == expected
 
 
 def test_an_old_file_that_is_replaced_is_read_whole(tmp_path):

@@ -26,23 +26,30 @@ class _File:
         self._stamp = (0, 0)  # inode and modification time when last read to the end
         self._edges = (b"", b"")  # the first and last bytes before the offset
         self._is_old = False  # the bytes before the offset were there before the trial
+        self._is_touched = False  # since then, though it holds the same bytes
         self._reported: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
         self._repeated: Counter[str] = Counter()  # how far a rewritten file has repeated each series
 
     def skip_contents(self) -> None:
         with open(self._path, "rb") as file:
             status = os.fstat(file.fileno())
-            self._offset, self._stamp, self._is_old = status.st_size, (status.st_ino, status.st_mtime_ns), True
+            self._offset, self._stamp = status.st_size, (status.st_ino, status.st_mtime_ns)
+            self._is_old = status.st_size > 0
             self._edges = self._read_edges(file)
 
-    def read(self, limit: float, closing: bool) -> list[Observation]:
+    def read(self, limit: float, closing: bool = False, cut_off: bool = False) -> list[Observation]:
         try:
             self._read(limit)
+            # A rerun may write the very bytes that the last run left, or touch the file and append later.
+            if closing and self._is_old and self._is_touched and not cut_off:
+                self._findings.warn(f"{self._path} was written, but holds just what it held before the trial")
+                self._start_again()
+                self._read(limit)
         except FileNotFoundError:
             pass  # it is being replaced
         except OSError as error:
             self._findings.warn(f"cannot read {self._path}: {error.strerror}")
-        if closing and self._format:
+        if closing and self._format and (not cut_off or self._edges[1].endswith(b"\n")):
             self._format.close()
         return self._without_repeats(self._findings.take())
 
@@ -52,9 +59,14 @@ class _File:
             stamp = (status.st_ino, status.st_mtime_ns)
             if stamp == self._stamp and status.st_size == self._offset:
                 return
-            # A rerun may write the very bytes that the last run left.
-            if self._read_edges(file) != self._edges or (self._is_old and status.st_size == self._offset):
+            if self._read_edges(file) != self._edges:
                 self._start_again()
+            self._is_touched = self._is_old
+            if self._is_old and 0 < self._offset < status.st_size:
+                self._findings.warn(
+                    f"{self._path} has grown, and what it held before the trial is ignored. If the trainer wrote "
+                    "those very lines again, they are lost: give each trial its own path."
+                )
             end = min(status.st_size, self._offset + limit)
             file.seek(self._offset)
             while self._offset < end and (block := file.read(BLOCK_BYTES)):
@@ -104,14 +116,14 @@ class Follower:
 
     def poll(self) -> list[Observation]:
         self._discover()
-        return [one for file in self._files.values() for one in file.read(_POLL_BYTES, closing=False)]
+        return [one for file in self._files.values() for one in file.read(_POLL_BYTES)]
 
-    def close(self) -> list[Observation]:
+    def close(self, cut_off: bool) -> list[Observation]:
         self._discover()
         for place in self._places:
             if not _find(place):
                 self._findings.warn(f"no metric file appeared at {place}")
-        return [one for file in self._files.values() for one in file.read(float("inf"), closing=True)]
+        return [one for file in self._files.values() for one in file.read(float("inf"), closing=True, cut_off=cut_off)]
 
     def _discover(self) -> None:
         for number, place in enumerate(self._places, 1):
