@@ -145,6 +145,29 @@ def test_a_folder_of_run_folders_stands_for_those_runs(tmp_path, write_sweep):
     assert [(one.params["lr"], one.value) for one in records] == [(0.1, 0.6), (0.2, 0.8), (0.3, 0.7)]
 
 
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"stderr.log": "a warning\n"},
+        {"test.log": "test acc: 0.3\n"},
+        {"rank1.log": "epoch 1 val_acc: 0.12\nepoch 2 val_acc: 0.58\n"},
+        {"csv/metrics.csv": "epoch,val_acc\n1,0.1104\n2,0.6\n", "logs/setup.log": "ready\n"},
+    ],
+)
+def test_one_runs_files_are_one_trial(tmp_path, write_sweep, beside):
+    log(tmp_path / "run" / "main.log", 0.6, "learning_rate=0.1, amp=False")
+    for name, text in beside.items():
+        (tmp_path / "run" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "run" / name).write_text(text)
+    assert [one.value for one in imported(write_sweep(WITH_OPTIONS), tmp_path / "run").records] == [0.6]
+
+
+def test_a_variants_folder_may_hold_a_folder_for_each_seed(tmp_path, write_sweep):
+    for seed, value in enumerate((0.6, 0.7)):
+        log(tmp_path / "wide" / f"seed{seed}" / "train.log", value)
+    assert [one.value for one in imported(write_sweep(), tmp_path / "wide").records] == [0.6, 0.7]
+
+
 def test_files_of_two_runs_are_never_read_as_one(tmp_path, write_sweep):
     log(tmp_path / "wide" / "first.log", 0.6, "lr=0.1, epochs=2")
     log(tmp_path / "wide" / "second.log", 0.8, "lr=0.2, epochs=2")
