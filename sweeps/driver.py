@@ -121,8 +121,8 @@ class Driver:
                 if not self.running:
                     self._stop(Stop("", "finished"))
                 return
-            # The trainer may have been broken since the earlier results.
-            is_unproven = 0 <= self._last_result < self._first_number
+            # After an accepted change, the earlier results do not show that the command works.
+            is_unproven = self.writer.series_is_provisional and 0 <= self._last_result < self._first_number
             if is_unproven and (failures := false_start.first_failures(self.writer.records, self._first_number)):
                 self._stop(self._broken_by(failures))
                 return
@@ -241,7 +241,7 @@ class Driver:
                 self._stop(Stop(f"trial {record.number} reached the target", "finished", at_once=False))
 
     def _broken_by(self, failures: list[TrialRecord]) -> Stop:
-        which = "The first trials of this invocation" if self._has_result else "The first trials"
+        which = "The first trials since the change" if self._has_result else "The first trials"
         reason = (
             f"{which} gave no result, so the sweep has stopped.\n"
             f"{false_start.explain(failures, self.sweep.objective.metric)}\n"

@@ -27,7 +27,8 @@ class Rescoring:
         """The objective's series, and the trials as it scores them. Changes nothing on disk."""
         series = self._series()
         scored = [self._scored(record, series) for record in records]
-        if _has_result(records) and not _has_result(scored):
+        will_run_again = any(record.superseded and series in record.metrics for record in scored)
+        if _has_result(records) and not (_has_result(scored) or will_run_again):
             seen = {name: None for record in scored for name in record.metrics}
             raise SpecError(
                 f"No stored trial has the metric {self._new.objective.metric!r}, so none could be scored again. "

@@ -132,12 +132,29 @@ def test_an_accepted_change_that_renames_the_series_stops_the_sweep(drive):
     assert len(drive.stored().records) == 2
 
 
-def test_a_trainer_that_was_broken_since_the_last_invocation_does_not_use_up_the_budget(drive):
+def test_an_accepted_change_that_breaks_the_command_does_not_use_up_the_budget(drive):
     space = {"x": list(range(20))}
     drive(space=space, budget={"trials": 2})
-    with pytest.raises(SweepError, match=r"first trials of this invocation(.|\n)*so it goes"):
-        drive(failing("crashed"), space=space)
-    assert len(values(drive(space=space))) == 17
+    with pytest.raises(SweepError, match=r"first trials since the change(.|\n)*so it goes"):
+        drive(failing("crashed"), space=space, env={"A": "1"}, accept=True)
+    assert len(values(drive(space=space, env={"A": "1"}))) == 17
+
+
+def test_a_continued_sweep_gets_past_three_bad_cells(drive):
+    def script(order):
+        return failing("crashed")(order) if 2 <= order.number <= 4 else completing(order, 1.0)
+
+    drive(script, space={"x": list(range(8))}, budget={"trials": 2})
+    assert len(values(drive(script, space={"x": list(range(8))}))) == 5
+
+
+def test_a_trainer_whose_series_is_not_that_of_the_imported_runs_can_be_chosen(drive):
+    script = printing(lambda order: "epoch 1 eval_loss: 0.5\n")
+    drive(script, objective=objective("val_loss"), stop=lambda: "at once")
+    add_old_run(drive, "Namespace(x=9)\nepoch 1 val_loss: 0.25\n")
+    with pytest.raises(SpecError, match="valid/loss, eval/loss"):
+        drive(script, objective=objective("val_loss"))
+    assert list(values(drive(script, objective=objective("eval/loss")))) == [1, 2, 3, 4]
 
 
 def test_a_trial_keeps_the_fixed_value_that_it_ran_with(drive):
