@@ -1,7 +1,7 @@
 """Whether a folder is one old run or several, and what its files say together."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,7 +19,7 @@ _SAVED_SETTINGS = ("hparams.yaml", "args.yaml", "args.json", ".hydra/config.yaml
 _OF_ONE_PROCESS = re.compile(r"(rank|worker|node|gpu)[-_]?\d+$", re.IGNORECASE)
 
 
-def runs_in(loaded: Loaded, path: Path) -> Iterator[Path]:
+def runs_in(loaded: Loaded, path: Path, read: Callable[[Path], Scrape]) -> Iterator[Path]:
     """A folder of runs stands for those runs: read as one, their series would merge."""
     if not path.is_dir():
         yield path
@@ -29,16 +29,16 @@ def runs_in(loaded: Loaded, path: Path) -> Iterator[Path]:
     folders = [child for child in path.iterdir() if child.is_dir() and metric_files_in(child)]
     parts = sorted({*named, *folders, *([] if own else logs_in(path))})
     if len(parts) == 1 and not named:
-        inner = list(runs_in(loaded, parts[0]))
+        inner = list(runs_in(loaded, parts[0], read))
         yield from inner if len(inner) > 1 else [path]
         return
-    scraped = {part: scrape_run(loaded, part) for part in parts}
+    scraped = {part: read(part) for part in parts}
     if not (named or _are_several_runs(loaded, path, scraped)):
         yield path
         return
     for part, found in scraped.items():
         if part in named or found.series or Settings(loaded.sweep, found.config, None).stated():
-            yield from runs_in(loaded, part)
+            yield from runs_in(loaded, part, read)
 
 
 def _are_several_runs(loaded: Loaded, path: Path, parts: dict[Path, Scrape]) -> bool:

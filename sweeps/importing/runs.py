@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ class OldRun:
         is_text = self.path.is_file() and "tfevents" not in self.path.name and self.path.suffix != ".gz"
         return self.path if is_text else None
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """The same for a copy of the run, wherever it lies."""
         series = sorted((one.name, one.values) for one in self.scraped.series)
@@ -45,9 +46,10 @@ class OldRun:
 def read_runs(loaded: Loaded, paths: Sequence[Path]) -> list[OldRun]:
     """All of them, or an error that names each one that cannot be placed in the sweep."""
     runs, faults = [], []
-    for path in (run for given in paths for run in runs_in(loaded, given.expanduser())):
+    read = cache(partial(scrape_run, loaded))  # telling a folder's runs apart has read them already
+    for path in (run for given in paths for run in runs_in(loaded, given.expanduser(), read)):
         try:
-            runs.append(_read_run(loaded, path))
+            runs.append(_read_run(loaded, path, read))
         except SpecError as error:
             faults.append(f"\n  {path}: {error}")
     if faults:
@@ -55,10 +57,10 @@ def read_runs(loaded: Loaded, paths: Sequence[Path]) -> list[OldRun]:
     return runs
 
 
-def _read_run(loaded: Loaded, path: Path) -> OldRun:
+def _read_run(loaded: Loaded, path: Path, read: Callable[[Path], Scrape]) -> OldRun:
     sweep, variants = loaded.sweep, loaded.variants
     refuse_several_runs(loaded, path)
-    scraped = scrape_run(loaded, path)
+    scraped = read(path)
     variant = variant_named(variants, path, scraped.config)
     variant_settings = variants.settings(variant) if variants and variant else None
     settings = Settings(sweep, scraped.config, variant_settings)

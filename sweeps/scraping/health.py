@@ -90,9 +90,12 @@ class Health:
 
     def loss(self, entry: Entry, per_step: bool) -> Loss | None:
         """The watch on this series, if it is a loss."""
+        if known := self._losses.get(entry.name):
+            return known
         if entry.is_record or not is_loss(entry.label):
             return None
-        return self._losses.setdefault(entry.name, Loss(entry, DIVERGED_STEPS if per_step else DIVERGED_EPOCHS))
+        self._losses[entry.name] = Loss(entry, DIVERGED_STEPS if per_step else DIVERGED_EPOCHS)
+        return self._losses[entry.name]
 
     def see(self, sign: str, line: str) -> None:
         now = self.metric_lines

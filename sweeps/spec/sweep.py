@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 from typing import Any, Literal
 
 from sweeps.errors import SpecError
@@ -141,6 +142,11 @@ class Sweep(Frozen):
 
     def batch_size_extent(self) -> tuple[float, float] | None:
         """The smallest and largest batch size of a trial, where the space sets it to positive numbers."""
+        return self._batch_size_extent
+
+    @cached_property
+    def _batch_size_extent(self) -> tuple[float, float] | None:
+        """Probing a computed batch size is slow, and every draw asks. A copy of the sweep keeps the answer."""
         key = self.roles.get("batch_size", "")
         if key not in self.space.parameters:
             return None
