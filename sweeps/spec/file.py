@@ -188,7 +188,7 @@ class DiskSection(Section):
     bulky: Size | None = None
     """The size from which a file is bulky. Default: 1MB."""
     min_free: Size | None = None
-    """No trial starts with less free space than this. Default: 200MB."""
+    """No trial starts with less free space than this. Default: 200MB, or 5% of a smaller disk."""
 
 
 def _also_written_as(kind: Any) -> BeforeValidator:
