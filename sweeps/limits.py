@@ -59,7 +59,7 @@ class Limits:
         counts = []
         if self._budget.time is not None:
             # This free slot's trials, and what the busy ones can fit in after their own.
-            waits = [0.0, *(max(0.0, typical - _age(record)) for record in running)]
+            waits = [0.0, *(max(0.0, typical - record.age) for record in running)]
             fits = [max(0, int((self.seconds_left - wait) // typical)) for wait in waits]
             counts.append(sum(fits))
         gpus = statistics.mean(record.gpus for record in self._recent)
@@ -70,9 +70,5 @@ class Limits:
     def _gpu_seconds_left(self, running: Collection[TrialRecord], at_least: float) -> float:
         if self._budget.gpu_hours is None:
             return math.inf
-        in_use = sum(record.gpus * max(_age(record), at_least) for record in running)
+        in_use = sum(record.gpus * max(record.age, at_least) for record in running)
         return self._budget.gpu_hours * 3600 - self._gpu_seconds - in_use
-
-
-def _age(record: TrialRecord) -> float:
-    return 0.0 if record.started_at is None else time.time() - record.started_at

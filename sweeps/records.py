@@ -3,6 +3,8 @@
 import math
 import re
 import secrets
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -86,5 +88,17 @@ class TrialRecord:
             self.outcome, self.cause = "no_metric", f"it has no series {series!r}"
 
     @property
+    def age(self) -> float:
+        """How long it ran, or has run so far."""
+        if self.outcome is not None:
+            return self.seconds
+        return 0.0 if self.started_at is None else time.time() - self.started_at
+
+    @property
     def costs_budget(self) -> bool:
         return self.kind != "imported" and not self.superseded and (self.outcome != "interrupted" or self.abandoned)
+
+
+def owners_of_folders(records: Iterable[TrialRecord]) -> list[TrialRecord]:
+    """One trial for each folder: a resumed trial takes over the folder of the one that it retries."""
+    return list({record.folder: record for record in records}.values())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from sweeps.analysis.best import best_per_group
-from sweeps.records import TrialRecord
+from sweeps.records import TrialRecord, owners_of_folders
 from sweeps.spec.sweep import Sweep
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def curves_frame(stored: "StoredSweep") -> pd.DataFrame:
     """A row an observation, of every series."""
     rows = [
         (record.number, seen.series, seen.value, seen.epoch, seen.step, seen.seconds)
-        for record in {record.folder: record for record in stored.records}.values()  # a resumed trial has them all
+        for record in owners_of_folders(stored.records)
         for seen in stored.observations(record)
     ]
     return pd.DataFrame(rows, columns=list(_CURVE)).astype({"trial": int, **dict.fromkeys(_CURVE[2:], float)})

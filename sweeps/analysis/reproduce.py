@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,24 +11,14 @@ from sweeps.analysis.best import Best
 from sweeps.analysis.cells import spelled, token
 from sweeps.documents import dump_yaml
 from sweeps.errors import SpecError
-from sweeps.events import LATE_VALUES
 from sweeps.records import TrialRecord
 from sweeps.spec.filling import Filling
 from sweeps.spec.load import Loaded
-from sweeps.spec.orders import config_values, make_order
+from sweeps.spec.orders import config_values, locally, make_order
 from sweeps.spec.placeholders import PER_TRIAL, placeholders_in
 from sweeps.spec.reach import placeholders_used
 from sweeps.spec.sweep import Sweep
 from sweeps.variants import Variants, load_variants
-
-_ON_ONE_MACHINE = {"python": sys.executable, "port": "29500", "node_rank": "0", "master_addr": "127.0.0.1"}
-
-
-def locally(text: str) -> str:
-    """With what only a worker knows filled in for a run by hand."""
-    for name, late in LATE_VALUES.items():
-        text = text.replace(late, _ON_ONE_MACHINE[name])
-    return text
 
 
 class Reproducer:

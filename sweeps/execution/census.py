@@ -69,7 +69,7 @@ class Surveyor:
         else:
             self._check(nodes, _FIRST_CHECK_LIMIT if wait else 0)
         machines = (
-            Machine(node_id, _name(node), node["Resources"], defect=self._defects[node_id])
+            Machine(node_id, node["Resources"], defect=self._defects[node_id])
             for node_id, node in nodes.items()
             if node_id in self._defects
         )
@@ -112,7 +112,7 @@ def _defect(node: str, version: str | None, python: str) -> str:
 def _on_demand() -> tuple[Machine, ...]:
     config = ray._private.state.state.get_cluster_config()
     return tuple(
-        Machine(group.name, group.name, dict(group.resources), _UNLIMITED if group.max_count < 0 else group.max_count)
+        Machine(group.name, dict(group.resources), _UNLIMITED if group.max_count < 0 else group.max_count)
         for group in (config.node_group_configs if config else ())
         if group.max_count
     )

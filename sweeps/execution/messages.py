@@ -35,7 +35,6 @@ class Machine:
     """A live Ray node, or a kind of node of which an autoscaler may start `count`."""
 
     id: str
-    name: str
     resources: Mapping[str, float]
     count: int = 1
     defect: str = ""  # why it cannot run trials

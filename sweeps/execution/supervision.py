@@ -70,8 +70,11 @@ class Running:
         self._tell(ExpectOutput(seconds))
 
     def _tell(self, message: Any) -> None:
-        # Until it has spawned, the supervisor is not listening for these.
         self._held_back.append(message)
+        self._send_held_back()
+
+    def _send_held_back(self) -> None:
+        # Until it has spawned, the supervisor is not listening for these.
         while self.spawned and not self.ended and self._held_back:
             self.channel.send(self._held_back.pop(0))
 
@@ -81,8 +84,7 @@ class Running:
                 self.unread.append(message)
             elif isinstance(message, Spawned):
                 self.spawned = message
-                if self._held_back:
-                    self._tell(self._held_back.pop())
+                self._send_held_back()
             else:
                 self.ended = message
         if self.channel.ended and not self.ended:

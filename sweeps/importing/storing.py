@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from sweeps.analysis.reproduce import locally
 from sweeps.errors import SpecError
 from sweeps.events import METRICS_FILE, OUTPUT_FILE, Outcome, thinned
 from sweeps.importing.runs import OldRun
@@ -15,7 +14,7 @@ from sweeps.scraping import aggregate, append_observations
 from sweeps.scraping.sameness import contenders, counterpart
 from sweeps.scraping.whole import observations_of
 from sweeps.spec.load import Loaded
-from sweeps.spec.orders import make_order
+from sweeps.spec.orders import locally, make_order
 from sweeps.spec.values import hashable
 from sweeps.store import Writer
 

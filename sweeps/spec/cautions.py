@@ -138,7 +138,7 @@ def _named_values(sweep: Sweep) -> Iterator[tuple[str, Any]]:
         if isinstance(parameter, Fixed) and not (sweep.wandb and "${" in str(parameter.value)):
             yield key, parameter.value
     if uses_config(sweep):
-        replaced = {name.lstrip("-+").replace("-", "_").lower() for name in (*options, *parameters, *sweep.command)}
+        replaced = {_option_name(name).lower() for name in (*options, *parameters, *sweep.command)}
         settings = sweep.base_settings.items()
         yield from ((key, value) for key, value in settings if key.lower() not in replaced and "${" not in str(value))
 

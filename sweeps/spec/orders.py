@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,9 +19,17 @@ from sweeps.spec.wandb_offline import offline_environment, offline_files
 if TYPE_CHECKING:
     from sweeps.spec.load import Loaded
 
-__all__ = ["check_program", "config_values", "echo_warnings", "make_order", "possible_needs"]
+__all__ = ["check_program", "config_values", "echo_warnings", "locally", "make_order", "possible_needs"]
 
 ARGUMENTS_FILE = "sweep-args.json"
+_ON_ONE_MACHINE = {"python": sys.executable, "port": "29500", "node_rank": "0", "master_addr": "127.0.0.1"}
+
+
+def locally(text: str) -> str:
+    """With what only a worker knows filled in for a run by hand."""
+    for name, late in LATE_VALUES.items():
+        text = text.replace(late, _ON_ONE_MACHINE[name])
+    return text
 
 
 def make_order(

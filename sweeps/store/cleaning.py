@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sweeps.events import METRICS_FILE, OUTPUT_FILE
-from sweeps.records import TrialRecord
+from sweeps.records import TrialRecord, owners_of_folders
 from sweeps.spec.sweep import Sweep
 
 
@@ -17,8 +17,7 @@ class Cleaner:
         self._folder = folder
         self._sweep = sweep
         self._best: dict[Any, list[TrialRecord]] = {}
-        # An interrupted trial's folder may since have passed to a rerun, which then decides for it.
-        for record in {record.folder: record for record in history}.values():
+        for record in owners_of_folders(history):
             self.finished(record)
 
     def finished(self, record: TrialRecord) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from sweeps.spec.space import Choice, Range, Searched, Space
+from sweeps.spec.values import is_number
 
 # Where the bounds of an unbounded distribution are drawn.
 TAIL = 1e-9
@@ -37,13 +38,9 @@ def _scalar(value: Any) -> Any:
     return value if value is None or isinstance(value, bool | int | float | str) else json.dumps(value, default=str)
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
 def _holds(distribution: BaseDistribution, value: Any) -> bool:
     if isinstance(distribution, FloatDistribution | IntDistribution):
-        if not _is_number(value) or not distribution.low <= value <= distribution.high:
+        if not is_number(value) or not distribution.low <= value <= distribution.high:
             return False
         steps = (value - distribution.low) / distribution.step if distribution.step else 0
         return abs(steps - round(steps)) < 1e-8
@@ -51,7 +48,7 @@ def _holds(distribution: BaseDistribution, value: Any) -> bool:
 
 
 def _covering(parameter: Searched | None, values: list[Any]) -> BaseDistribution:
-    if parameter is None or isinstance(parameter, Choice) or not all(map(_is_number, values)):
+    if parameter is None or isinstance(parameter, Choice) or not all(map(is_number, values)):
         choices = [_scalar(choice) for choice in parameter.choices] if isinstance(parameter, Choice) else []
         return CategoricalDistribution(list(dict.fromkeys([*choices, *values])))
     if isinstance(parameter, Range):

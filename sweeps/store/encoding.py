@@ -38,8 +38,10 @@ def record_attribute(record: TrialRecord) -> dict[str, Any]:
     stored = {
         name: getattr(record, name) for name in _PLAIN_FIELDS if getattr(record, name) != getattr(_DEFAULTS, name)
     }
-    exact = {"params": record.params} | {name: stored[name] for name in ("earlier_values",) if name in stored}
-    return {**strict({**stored, "curve": record.curve}), **{name: packed(value) for name, value in exact.items()}}
+    attribute = {**strict({**stored, "curve": record.curve}), "params": packed(record.params)}
+    if record.earlier_values:
+        attribute["earlier_values"] = packed(record.earlier_values)
+    return attribute
 
 
 def user_attributes(record: TrialRecord) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sweeps.errors import SpecError
 from sweeps.events import METRICS_FILE, thinned
-from sweeps.records import TrialRecord
+from sweeps.records import TrialRecord, owners_of_folders
 from sweeps.scraping import Observation, aggregate, append_observations, scrape
 from sweeps.scraping.patterns import compile_pattern, series_groups
 from sweeps.scraping.sameness import contenders, counterpart, match_names
@@ -38,7 +38,9 @@ class Rescoring:
 
     def rewrite_metrics(self, backup: Path) -> None:
         """So that each trial's stored curves agree with its new score."""
-        for record in {record.folder: record for record in self._stored.records}.values() if self._outdated else ():
+        if not self._outdated:
+            return
+        for record in owners_of_folders(self._stored.records):
             path = self._stored.folder / record.folder / METRICS_FILE
             if record.folder and path.parent.is_dir():
                 draft = path.with_name(f"{METRICS_FILE}.new")
@@ -71,8 +73,10 @@ class Rescoring:
         """Only the log has the labels as printed, and only the stored names have the other sources' series."""
         metric, log = self._new.objective.metric, self._stored.log_path(record)
         names = dict.fromkeys(seen.series for seen in self._observations(record))
-        printed = scrape(log, self._new.patterns).match(metric) if log.is_file() else []
-        return match_names(metric, names) or [own for name in printed if (own := counterpart(name, names))]
+        if (matches := match_names(metric, names)) or not log.is_file():
+            return matches
+        printed = scrape(log, self._new.patterns).match(metric)
+        return [own for name in printed if (own := counterpart(name, names))]
 
     def _observations(self, record: TrialRecord) -> list[Observation]:
         found = [seen for seen in self._stored.observations(record) if seen.series not in self._outdated]

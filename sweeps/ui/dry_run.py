@@ -2,22 +2,19 @@
 
 import json
 import shlex
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sweeps import strict_json
-from sweeps.events import LATE_VALUES, Order
+from sweeps.events import Order
 from sweeps.spec.load import Loaded
-from sweeps.spec.orders import config_values
+from sweeps.spec.orders import config_values, locally
 from sweeps.spec.reach import uses_config
 from sweeps.spec.space import Choice, Computed, Distribution, Fixed, Parameter
 from sweeps.spec.sweep import Sweep
 from sweeps.spec.values import same_value
 
 MOST_SHOWN = 24
-# What a worker on this machine might choose.
-STAND_INS = {"port": "29500", "node_rank": "0", "master_addr": "127.0.0.1", "python": sys.executable}
 
 
 def show_plan(loaded: Loaded, planned: Sequence[tuple[dict[str, Any], Order]], as_json: bool) -> None:
@@ -33,7 +30,7 @@ def show_plan(loaded: Loaded, planned: Sequence[tuple[dict[str, Any], Order]], a
 
 
 def planned_trials(planned: Sequence[tuple[dict[str, Any], Order]]) -> list[dict[str, Any]]:
-    return [{"params": params, "command": list(map(_settled, order.command))} for params, order in planned]
+    return [{"params": params, "command": list(map(locally, order.command))} for params, order in planned]
 
 
 def _overview(sweep: Sweep) -> Iterator[str]:
@@ -63,8 +60,8 @@ def _described(parameter: Parameter) -> str:
 def _trial(sweep: Sweep, params: dict[str, Any], order: Order) -> Iterator[str]:
     baseline = next((f"  (as in {known.variant})" for known in sweep.baselines if known.params == params), "")
     yield f"trial {order.number}: {' '.join(f'{key}={_shown(value)}' for key, value in params.items())}{baseline}"
-    settings = [f"{name}={shlex.quote(_settled(order.env[name]))}" for name in sweep.env if name in order.env]
-    yield f"  $ {' '.join([*settings, shlex.join(map(_settled, order.command))])}"
+    settings = [f"{name}={shlex.quote(locally(order.env[name]))}" for name in sweep.env if name in order.env]
+    yield f"  $ {' '.join([*settings, shlex.join(map(locally, order.command))])}"
     if sweep.resources.gpus is not None and (order.needs.gpus or isinstance(sweep.resources.gpus, str)):
         yield f"  GPUs: {order.needs.gpus:g}" + (f" on each of {order.needs.nodes} nodes" * (order.needs.nodes > 1))
     if uses_config(sweep):
@@ -84,9 +81,3 @@ def _differences(sweep: Sweep, params: dict[str, Any]) -> Iterator[str]:
 
 def _shown(value: Any) -> str:
     return value if isinstance(value, str) and value.isprintable() and value else json.dumps(value, ensure_ascii=False)
-
-
-def _settled(word: str) -> str:
-    for name, token in LATE_VALUES.items():
-        word = word.replace(token, STAND_INS[name])
-    return word

@@ -2,7 +2,6 @@
 
 import math
 import statistics
-import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -41,19 +40,13 @@ def failure(record: TrialRecord) -> list[str]:
     return [f"    {record.cause}"] * bool(record.cause) + [f"    | {line}" for line in tail]
 
 
-def age(record: TrialRecord) -> float:
-    if record.outcome is not None:
-        return record.seconds
-    return 0.0 if record.started_at is None else time.time() - record.started_at
-
-
 def running_table(records: Iterable[TrialRecord], metric: str, typical: float | None) -> Table:
     def row(record: TrialRecord) -> list[Any]:
         last = record.curve[-1] if record.curve else None
         if record.started_at is None:
             return [record.number, described(record), "waiting", None, None, None]
-        left = None if typical is None or typical < age(record) else duration(typical - age(record))
-        return [record.number, described(record), _position(record), last and last.value, duration(age(record)), left]
+        left = None if typical is None or typical < record.age else duration(typical - record.age)
+        return [record.number, described(record), _position(record), last and last.value, duration(record.age), left]
 
     return table(["trial", "settings", "at", metric, "time", "left"], map(row, records))
 
@@ -74,6 +67,6 @@ def seconds_left(
     estimate = budget_left
     if unstarted is not None and recent:
         mean = statistics.fmean(record.seconds for record in recent)
-        rests = [max(0.0, mean - age(record)) for record in running]
+        rests = [max(0.0, mean - record.age) for record in running]
         estimate = min(estimate, max([*rests, (sum(rests) + unstarted * mean) / max(1, len(running))]))
     return max(0.0, estimate) if math.isfinite(estimate) else None

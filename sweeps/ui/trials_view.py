@@ -26,7 +26,7 @@ def print_table(stored: StoredSweep) -> None:
     def row(record: TrialRecord) -> list[Any]:
         note = "; ".join(filter(None, (trial_text.role(record), record.cause, record.mismatch)))
         head = [record.number, record.outcome or "running", record.value]
-        return [*head, *map(record.params.get, keys), duration(trial_text.age(record)), note]
+        return [*head, *map(record.params.get, keys), duration(record.age), note]
 
     metric = stored.series or stored.sweep.objective.metric
     console().print(table(["trial", "outcome", metric, *keys, "time", "note"], map(row, stored.records)))

@@ -1,10 +1,12 @@
+import functools
 import json
 import subprocess
 import sys
-import time
 
 import pytest
 import yaml
+
+from tests.clusters import wait_until
 
 # Waits at `--x 2` for as long as the file `hold` exists.
 TRAINER = """
@@ -17,12 +19,7 @@ for epoch in (1, 2, 3):
 """
 
 
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
-    return found
+wait_for = functools.partial(wait_until, limit=120)
 
 
 class Project:

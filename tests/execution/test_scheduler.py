@@ -10,9 +10,7 @@ from sweeps.execution.scheduler import Scheduler
 
 def cluster_of(*nodes, parallel=None, embedded=False, on_demand=(), shapes=()):
     scheduler = Scheduler(parallel, owns_cpus=embedded)
-    scheduler.update(
-        Census(tuple(Machine(str(i), str(i), node) for i, node in enumerate(nodes)), on_demand, bool(on_demand))
-    )
+    scheduler.update(Census(tuple(Machine(str(i), node) for i, node in enumerate(nodes)), on_demand, bool(on_demand)))
     scheduler.shapes.update(shapes)
     return scheduler
 
@@ -89,7 +87,7 @@ def test_narrow_trials_leave_whole_nodes_free():
 
 
 def test_an_autoscaler_is_asked_for_what_it_could_start_and_no_more():
-    scheduler = cluster_of({"CPU": 2}, on_demand=(Machine("big", "big", {"CPU": 8, "GPU": 4}, count=2),))
+    scheduler = cluster_of({"CPU": 2}, on_demand=(Machine("big", {"CPU": 8, "GPU": 4}, count=2),))
     assert scheduler.has_gpus and scheduler.why_never(Needs(gpus=4, nodes=2)) is None
     assert "up to 2 nodes with 4 GPUs" in scheduler.why_never(Needs(gpus=8))
     assert fill(scheduler, Needs(gpus=4)) == []
