@@ -14,11 +14,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sweeps.analysis.cells import split, winner
+from sweeps.analysis.cells import split
 from sweeps.analysis.inference import Inference
-from sweeps.records import TrialRecord
-from sweeps.spec.space import Choice, Range, Space
-from sweeps.spec.sweep import Budget, Objective, Sampler, Sweep
+from sweeps.core.objective import Objective
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.ranking import winner
+from sweeps.definition.space import Choice, Range, Space
+from sweeps.definition.sweep import Budget, SamplerSettings, Sweep
 
 LOW, HIGH = 0.003, 3.0
 
@@ -80,7 +82,7 @@ def sweep_for(scenario: Scenario, key: str, values: tuple[Any, ...], seed: int) 
         compare=(key,),
         objective=Objective(metric="accuracy", goal="maximize"),
         budget=Budget(trials=scenario.trials * len(values)),
-        sampler=Sampler(kind="tpe" if scenario.design == "tpe" else "auto", seed=seed),
+        sampler=SamplerSettings(kind="tpe" if scenario.design == "tpe" else "auto", seed=seed),
         roles={"lr": "lr", "batch_size" if key == "batch_size" else "amp": key},
     )
 
@@ -111,9 +113,9 @@ def simulate(
         search = Search(sweep)
         while proposal := search.propose():
             record = TrialRecord(len(records), proposal.params, proposal.kind)
-            search.started(record)
+            search.on_start(record)
             train(record)
-            search.finished(record)
+            search.on_end(record)
     else:
         for value, (best_lr, _) in truth.items():
             for lr in learning_rates(scenario, sweep, records, best_lr, rng):

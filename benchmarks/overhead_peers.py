@@ -35,7 +35,7 @@ def plain_optuna(trials: int, sampler: str) -> None:
 
 def ray_tune(trials: int, sampler: str) -> None:
     """At its best: actors reused, loggers off. It also starts without the API server, which would call out."""
-    from sweeps.execution.private_ray import prepare_environment
+    from sweeps.execution.ray_backend.compat import prepare_environment
 
     prepare_environment()
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"

@@ -6,13 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sweeps.driver import Driver
-from sweeps.events import Event, Finished, Needs, Order, Outcome, Point, Progress, Started, StopReason
-from sweeps.records import TrialRecord
+from sweeps.controller.loop import Controller
+from sweeps.core.events import Event, Finished, Outcome, Point, Progress, Started, StopReason
+from sweeps.core.job import Job, Resources
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.sweep import SamplerSettings
+from sweeps.history.opening import open_writer
+from sweeps.jobs.loaded import LoadedSweep
 from sweeps.search import Search
-from sweeps.spec.load import Loaded, load_spec
-from sweeps.spec.sweep import Sampler
-from sweeps.store import open_writer
+from sweeps.sweep_file.load import load_spec
 
 Records = Sequence[TrialRecord]
 Recording = Callable[[dict[str, Any]], Sequence[float] | Outcome]  # parameters -> a value an epoch, or a failure
@@ -30,13 +32,13 @@ class ReplayExecutor:
         self._running: dict[int, Any] = {}
         self._stopped: dict[int, StopReason] = {}
 
-    def expect(self, needs: list[Needs]) -> None: ...
+    def expect(self, needs: list[Resources]) -> None: ...
 
-    def wants_more(self) -> bool:
+    def has_room(self) -> bool:
         return len(self._running) < self._slots
 
-    def submit(self, order: Order) -> None:
-        self._running[order.number] = self._play(order)
+    def submit(self, job: Job) -> None:
+        self._running[job.number] = self._play(job)
 
     def stop(self, number: int, reason: StopReason) -> None:
         self._stopped[number] = reason
@@ -48,9 +50,9 @@ class ReplayExecutor:
                 del self._running[event.number]
         return events
 
-    def _play(self, order: Order):
-        number, series = order.number, order.goal.metric
-        yield Started(number, order.command)
+    def _play(self, job: Job):
+        number, series = job.number, job.objective.metric
+        yield Started(number, job.command)
         curve = self._recording(self._records[number].params)
         if isinstance(curve, str):
             yield Finished(number, curve, cause="as recorded")
@@ -61,17 +63,17 @@ class ReplayExecutor:
         yield Finished(number, "complete", value=curve[-1], matches=(series,))
 
 
-def minimising(space: dict[str, Any], **keys: Any) -> Loaded:
+def minimising(space: dict[str, Any], **keys: Any) -> LoadedSweep:
     objective = {"metric": "loss", "goal": "minimize"}
     return load_spec({"name": "replay", "command": "true ${args}", "space": space, "objective": objective, **keys})
 
 
-def with_sampler(loaded: Loaded, kind: str, seed: int) -> Loaded:
-    return replace(loaded, sweep=loaded.sweep.model_copy(update={"sampler": Sampler(kind=kind, seed=seed)}))
+def with_sampler(loaded: LoadedSweep, kind: str, seed: int) -> LoadedSweep:
+    return replace(loaded, sweep=loaded.sweep.model_copy(update={"sampler": SamplerSettings(kind=kind, seed=seed)}))
 
 
 def replay(
-    loaded: Loaded,
+    loaded: LoadedSweep,
     recording: Recording,
     search: Search | None = None,
     slots: int = 1,
@@ -80,5 +82,7 @@ def replay(
     """The trials that ended, in a sweep that stops as soon as `until` holds."""
     with tempfile.TemporaryDirectory() as results, open_writer(Path(results, "replay"), loaded.sweep) as writer:
         executor = ReplayExecutor(writer.records, recording, slots)
-        Driver(loaded, writer, executor, search, stop_requested=lambda: "done" if until(writer.records) else None).run()
+        Controller(
+            loaded, writer, executor, search, stop_requested=lambda: "done" if until(writer.records) else None
+        ).run()
         return [record for record in writer.records if record.costs_budget]

@@ -18,8 +18,9 @@ import yaml
 from replay import replay, with_sampler
 
 import sweeps
-from sweeps.spec.load import Loaded, load_spec
+from sweeps.jobs.loaded import LoadedSweep
 from sweeps.store import open_sweep
+from sweeps.sweep_file.load import load_spec
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "search_spaces" / "lr_scaling.yaml"
 RATES_PER_DOUBLING = 1.5
@@ -28,7 +29,7 @@ NOISE = 0.02
 Regret = Callable[[dict], float | None]  # None where the run diverges
 
 
-def measured(example: Loaded, results: Path) -> Regret:
+def measured(example: LoadedSweep, results: Path) -> Regret:
     """Points of accuracy below the best at the same batch size, in the nearest measured run."""
     lr = example.sweep.space.searched["lr"]
     steps = math.ceil(math.log2(lr.high / lr.low) * RATES_PER_DOUBLING)
@@ -47,7 +48,7 @@ def measured(example: Loaded, results: Path) -> Regret:
     return regret
 
 
-def planted(example: Loaded, exponent: float, factor: float) -> Regret:
+def planted(example: LoadedSweep, exponent: float, factor: float) -> Regret:
     """The squared distance, in log units, from a best rate that follows another rule."""
     rule = example.sweep.lr_rule
 
@@ -59,7 +60,7 @@ def planted(example: Loaded, exponent: float, factor: float) -> Regret:
     return regret
 
 
-def winners_regret(loaded: Loaded, regret: Regret, noise: float) -> float:
+def winners_regret(loaded: LoadedSweep, regret: Regret, noise: float) -> float:
     generator = random.Random(loaded.sweep.sampler.seed)
 
     def recording(params: dict):

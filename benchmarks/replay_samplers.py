@@ -18,10 +18,10 @@ from pathlib import Path
 import optuna
 from replay import Records, minimising, replay
 
-from sweeps.errors import SweepError
-from sweeps.records import Proposal, TrialRecord
+from sweeps.core.errors import SweepError
+from sweeps.core.trial import Proposal, TrialRecord
+from sweeps.definition.sweep import Sweep
 from sweeps.search import Search
-from sweeps.spec.sweep import Sweep
 
 DIVERGED_LOSS, TOLERANCE, MOST_TRIALS = 4, 0.001, 150
 OWN = {"auto": "auto", "auto, as a range": "auto", "grid": "grid", "random": "random"}

@@ -12,10 +12,11 @@ from urllib.parse import urlsplit
 from instant import SWEEP, check_complete, prepare, run_sweep, timed
 
 from sweeps import load
-from sweeps.driver import Driver
-from sweeps.events import Event, Finished, Needs, Order, Point, Progress, Started
-from sweeps.spec.load import load_spec
-from sweeps.store import open_writer
+from sweeps.controller.loop import Controller
+from sweeps.core.events import Event, Finished, Point, Progress, Started
+from sweeps.core.job import Job, Resources
+from sweeps.history.opening import open_writer
+from sweeps.sweep_file.load import load_spec
 
 
 def many_trials(scratch: Path, counts: list[int]) -> None:
@@ -78,12 +79,12 @@ class SimulatedSlots:
         self._events: list[Event] = []
         self.delays: list[float] = []
 
-    def expect(self, needs: list[Needs]) -> None: ...
+    def expect(self, needs: list[Resources]) -> None: ...
 
-    def wants_more(self) -> bool:
+    def has_room(self) -> bool:
         return len(self._running) < self._slots
 
-    def submit(self, order: Order) -> None:
+    def submit(self, order: Job) -> None:
         self._running[order.number] = (time.monotonic() + 1, 0, float(order.command[-1]))
         self._events.append(Started(order.number, order.command))
 
@@ -116,7 +117,7 @@ def many_slots(folder: Path, slots: int, reports: int = 20) -> None:
     loaded, executor = load_spec(folder / "instant.yaml"), SimulatedSlots(slots, reports)
     began, cpu = time.monotonic(), time.process_time()
     with open_writer(folder / "results", loaded.sweep) as writer:
-        Driver(loaded, writer, executor).run()
+        Controller(loaded, writer, executor).run()
     busy, delays = (time.process_time() - cpu) / (time.monotonic() - began), sorted(executor.delays)
     late = f"median {delays[len(delays) // 2]:.2f} s, worst {delays[-1]:.2f} s"
     print(

@@ -1,4 +1,4 @@
-# A sweep as a KubeRay RayJob: `kubectl apply -f rayjob.yaml`. See docs/slurm.md.
+# A sweep as a KubeRay RayJob: `kubectl apply -f rayjob.yaml`. See docs/how-to/slurm.md.
 # Replace the image (your trainer's packages, `sweep` and `ray[default]`), the claim and the entrypoint's paths.
 apiVersion: ray.io/v1
 kind: RayJob

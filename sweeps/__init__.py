@@ -3,26 +3,26 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from sweeps.errors import SpecError, SweepError
+from sweeps.core.errors import SpecError, SweepError
 
 if TYPE_CHECKING:
-    from sweeps.api import run
+    from sweeps.configs import derive_paths as derive
+    from sweeps.metrics import scrape
     from sweeps.result import Result, load
-    from sweeps.scraping import scrape
-    from sweeps.spec.file import Spec
-    from sweeps.variants import derive_paths as derive
+    from sweeps.sweep_file.schema import Spec
+    from sweeps.ui.python import run
 
 __version__ = "0.1.0"
 __all__ = ["Result", "Spec", "SpecError", "SweepError", "derive", "load", "run", "scrape"]
 
 # Imported on first use: workers and `sweep --help` import this package and need none of it.
 _LATE = {
-    "run": ("sweeps.api", "run"),
+    "run": ("sweeps.ui.python", "run"),
     "load": ("sweeps.result", "load"),
     "Result": ("sweeps.result", "Result"),
-    "scrape": ("sweeps.scraping", "scrape"),
-    "Spec": ("sweeps.spec.file", "Spec"),
-    "derive": ("sweeps.variants", "derive_paths"),
+    "scrape": ("sweeps.metrics", "scrape"),
+    "Spec": ("sweeps.sweep_file.schema", "Spec"),
+    "derive": ("sweeps.configs", "derive_paths"),
 }
 
 

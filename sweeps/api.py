@@ -1,29 +1,28 @@
 """Running a sweep: what `sweeps.run` and `sweep run` share."""
 
-import os
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sweeps.errors import SpecError, SweepError
-from sweeps.events import Order
-from sweeps.execution import ClusterError, open_executor
-from sweeps.interrupts import Interrupts
-from sweeps.locating import locate
-from sweeps.records import TrialRecord
-from sweeps.spec.file import Spec
-from sweeps.spec.load import Loaded, load_spec
-from sweeps.spec.orders import check_program, make_order, possible_needs
-from sweeps.spec.units import parse_duration
-from sweeps.ui.dry_run import planned_trials
-from sweeps.ui.progress import Progress, open_progress
+from sweeps.controller.interrupts import Interrupts
+from sweeps.controller.status import Callback
+from sweeps.core.errors import SpecError, SweepError
+from sweeps.core.job import Job
+from sweeps.core.trial import TrialRecord
+from sweeps.execution.messages import ClusterError
+from sweeps.execution.ray_backend.backend import open_ray_backend
+from sweeps.jobs.build import check_program, locally, make_job, possible_needs
+from sweeps.jobs.loaded import LoadedSweep
+from sweeps.sweep_file.load import load_spec
+from sweeps.sweep_file.locate import locate
+from sweeps.sweep_file.schema import Spec
+from sweeps.sweep_file.units import parse_duration
 
 if TYPE_CHECKING:
-    from sweeps.result import Result
     from sweeps.store import StoredSweep
 
 Source = str | Path | Mapping[str, Any] | Spec
@@ -64,40 +63,7 @@ def _check_count(name: str, value: int | None) -> None:
         raise SpecError(f"{name} must be at least 1, not {value}.")
 
 
-def run(
-    sweep: Source,
-    *,
-    trials: int | None = None,
-    parallel: int | None = None,
-    address: str | None = None,
-    stop_after: str | float | None = None,
-    name: str | None = None,
-    results: str | Path = "results",
-    accept_changes: bool = False,
-    dry_run: bool = False,
-    sampler: Factory | None = None,
-    pruner: Factory | None = None,
-) -> "Result | list[dict[str, Any]]":
-    """Run a sweep, or continue it, and block until it ends.
-
-    `sweep` is a sweep file, a dict with a `name`, or a Spec. The options are those of `sweep run`; `stop_after` may
-    be seconds. `sampler` and `pruner` are functions that return any Optuna sampler or pruner. A dry run returns the
-    first trials' `params` and `command`, not a Result.
-    """
-    if not isinstance(results, str | os.PathLike):
-        raise SpecError(f"results must be a folder's path, not {results!r}.")
-    options = Options(Path(results), parallel, address, stop_after, accept_changes, sampler, pruner)
-    with open_progress() as progress:
-        loaded = prepare(sweep, name, trials, progress)
-        if dry_run:
-            return planned_trials(plan(loaded, options, progress))
-        stored = execute(loaded, options, progress)
-    from sweeps.result import Result
-
-    return Result(stored)
-
-
-def prepare(source: Source, name: str | None, trials: int | None, progress: Progress) -> Loaded:
+def prepare(source: Source, name: str | None, trials: int | None, progress: Callback) -> LoadedSweep:
     _check_count("trials", trials)
     _check_type("name", name, str, "text")
     if isinstance(source, str | Path):
@@ -109,7 +75,7 @@ def prepare(source: Source, name: str | None, trials: int | None, progress: Prog
     return loaded
 
 
-def plan(loaded: Loaded, options: Options, progress: Progress) -> list[tuple[dict[str, Any], Order]]:
+def plan(loaded: LoadedSweep, options: Options, progress: Callback) -> list[tuple[dict[str, Any], Job]]:
     """The first trials of a fresh sweep. Starts no Ray and writes nothing."""
     from sweeps.search import Search
 
@@ -118,17 +84,21 @@ def plan(loaded: Loaded, options: Options, progress: Progress) -> list[tuple[dic
         progress.warn(problem)
     search = Search(sweep, (), options.sampler, options.pruner)
     has_gpus = shutil.which("nvidia-smi") is not None
-    planned: list[tuple[dict[str, Any], Order]] = []
+    planned: list[tuple[dict[str, Any], Job]] = []
     while len(planned) < DRY_RUN_TRIALS and (proposal := search.propose()):
         record = TrialRecord.proposed(sweep.name, len(planned), proposal)
-        search.started(record)
+        search.on_start(record)
         folder = (options.results / sweep.name / record.folder).absolute()
-        order = make_order(loaded, record.number, record.params, record.seed, folder, record.variant, has_gpus)
-        planned.append((record.params, order))
+        job = make_job(loaded, record.number, record.params, record.seed, folder, record.variant, has_gpus)
+        planned.append((record.params, job))
     return planned
 
 
-def execute(loaded: Loaded, options: Options, progress: Progress) -> "StoredSweep":
+def planned_trials(planned: Sequence[tuple[dict[str, Any], Job]]) -> list[dict[str, Any]]:
+    return [{"params": params, "command": list(map(locally, job.command))} for params, job in planned]
+
+
+def execute(loaded: LoadedSweep, options: Options, progress: Callback) -> "StoredSweep":
     sweep, deadline = loaded.sweep, _deadline(options.stop_after)
     # On a cluster the program need only exist on the workers.
     if (problem := check_program(sweep)) and options.address is None:
@@ -145,18 +115,18 @@ def execute(loaded: Loaded, options: Options, progress: Progress) -> "StoredSwee
     try:
         with (
             Interrupts() as interrupts,
-            open_executor(options.address, options.parallel, possible_needs(sweep, False)) as executor,
+            open_ray_backend(options.address, options.parallel, possible_needs(sweep, False)) as backend,
         ):
             # Imported here, while Ray starts.
-            from sweeps.driver import Driver
+            from sweeps.controller.loop import Controller
+            from sweeps.history.opening import open_writer
             from sweeps.search import Search
-            from sweeps.store import open_writer
 
             with open_writer(folder, sweep, options.accept_changes) as writer:
                 for note in writer.notes:
                     progress.note(note)
                 search = Search(sweep, writer.records, options.sampler, options.pruner)
-                driver = Driver(loaded, writer, executor, search, progress, stop_requested)
+                driver = Controller(loaded, writer, backend, search, progress, stop_requested)
                 driver.check_cluster()
                 interrupts.deferred = True
                 driver.run()

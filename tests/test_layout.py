@@ -1,4 +1,4 @@
-"""The import rules of docs/architecture.md."""
+"""The import rules that import-linter cannot hold."""
 
 import ast
 import subprocess
@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-SHARED = {"errors", "events", "records", "strict_json", "__version__"}
 HEAVY = {
     "ray",
     "optuna",
@@ -23,19 +22,6 @@ HEAVY = {
     "typer",
 }
 
-# package: the other parts of `sweeps` that it may import, and the heavy libraries.
-ALLOWED = {
-    "documents": ((), ()),
-    "scraping": ((), ()),
-    "variants": (("documents", "spec.space", "spec.sweep"), ("pydantic",)),
-    "spec": (("documents", "variants", "scraping"), ("pydantic", "scipy")),
-    "search": (("spec",), ("optuna", "numpy", "scipy")),
-    "execution": (("scraping",), ("ray",)),
-    "store": (("spec", "scraping"), ("optuna", "pydantic")),
-    "analysis": (("documents", "variants", "spec", "store", "scraping"), ("pandas", "numpy", "scipy", "sklearn")),
-    "importing": (("documents", "variants", "spec", "store", "scraping", "analysis"), ()),
-}
-
 
 def imports(folder):
     for path in folder.rglob("*.py"):
@@ -45,24 +31,6 @@ def imports(folder):
             elif isinstance(node, ast.ImportFrom):
                 assert node.level == 0, f"{path} has a relative import"
                 yield from ((path.name, f"{node.module}.{alias.name}") for alias in node.names)
-
-
-def test_every_package_has_a_rule():
-    assert {path.parent.name for path in ROOT.glob("sweeps/*/__init__.py")} == {*ALLOWED, "ui"}
-
-
-@pytest.mark.parametrize("package", ALLOWED)
-def test_data_flows_one_way(package):
-    parts, libraries = ALLOWED[package]
-    own = tuple(f"sweeps.{part}." for part in (package, *parts, *SHARED))
-
-    def is_allowed(name):
-        top = name.split(".")[0]
-        if top == "sweeps":
-            return name == top or f"{name}.".startswith(own)
-        return top not in HEAVY or top in libraries
-
-    assert [found for found in imports(ROOT / "sweeps" / package) if not is_allowed(found[1])] == []
 
 
 def test_the_example_trainers_do_not_know_sweep():

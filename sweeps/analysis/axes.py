@@ -6,11 +6,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sweeps.analysis.cells import token
-from sweeps.records import TrialRecord
-from sweeps.spec.space import Distribution, Range
-from sweeps.spec.sweep import Sweep
-from sweeps.spec.values import is_number
+from sweeps.core.trial import TrialRecord
+from sweeps.core.values import identity, is_number
+from sweeps.definition.space import Distribution, Range
+from sweeps.definition.sweep import Sweep
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Axis:
     def encode(self, value: Any) -> list[float]:
         """A number as its place in the range tried, from -0.5 to 0.5; anything else as one switch for each value."""
         if not self.numeric:
-            return [0.5 * (token(value) == token(tried)) for tried in self.values]
+            return [0.5 * (identity(value) == identity(tried)) for tried in self.values]
         if value is None:  # its `when` is false
             return [0.0]
         low, high = self.stretch(self.values[0]), self.stretch(self.values[-1])
@@ -38,7 +37,7 @@ class Axis:
 
 def axis_of(sweep: Sweep, key: str, records: Sequence[TrialRecord]) -> Axis:
     tried: dict[Hashable, Any] = {
-        token(record.params[key]): record.params[key] for record in records if key in record.params
+        identity(record.params[key]): record.params[key] for record in records if key in record.params
     }
     values = list(tried.values())
     if len(values) < 3 or not all(is_number(value) and math.isfinite(value) for value in values):

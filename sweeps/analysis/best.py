@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sweeps.analysis.cells import has_result, is_evidence, settings_of, split, values_of, winner
+from sweeps.analysis.cells import settings_of, split, values_of
 from sweeps.analysis.intervals import Interval, sum_of_means
-from sweeps.records import TrialRecord
-from sweeps.spec.sweep import Sweep
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.ranking import has_result, is_evidence, winner
+from sweeps.definition.sweep import Sweep
 
 
 @dataclass(frozen=True)

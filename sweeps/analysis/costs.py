@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sweeps.analysis.cells import split
-from sweeps.records import TrialRecord
-from sweeps.spec.sweep import Sweep
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.sweep import Sweep
 
 FAILED = ("diverged", "oom", "timeout", "crashed", "no_metric", "interrupted")
 

@@ -8,12 +8,14 @@ from typing import Any, Literal
 import numpy as np
 
 from sweeps.analysis.best import Best, best_of
-from sweeps.analysis.cells import Cell, cell_of, has_result, score, split, token, values_of
+from sweeps.analysis.cells import Cell, cell_of, score, split, values_of
 from sweeps.analysis.intervals import Interval, resolution, sum_of_means
 from sweeps.analysis.peaks import Peak
 from sweeps.analysis.scaling import central
-from sweeps.records import TrialRecord
-from sweeps.spec.sweep import Sweep
+from sweeps.core.trial import TrialRecord
+from sweeps.core.values import identity
+from sweeps.definition.ranking import has_result
+from sweeps.definition.sweep import Sweep
 
 Verdict = Literal["better", "worse", "inconclusive"]
 Basis = Literal["single runs", "repeats", "fit", "too few trials", "no result"]
@@ -106,7 +108,7 @@ def _poolable(
     order = [cell[0] for cell in split(sweep, (records[0] for records in cells.values()), [key])]
 
     def rank(pair: _Pair, contrast: Contrast) -> tuple[Any, ...]:
-        first, last = order.index(token(pair.first.value)), order.index(token(pair.last.value))
+        first, last = order.index(identity(pair.first.value)), order.index(identity(pair.last.value))
         return last - first, -first, contrast.difference is not None, contrast.interval is not None, contrast.basis
 
     top = max(rank(*item) for item in measured)

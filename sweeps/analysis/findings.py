@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from sweeps.analysis.best import Best, best_per_group
-from sweeps.analysis.cautions import about_winners, some
-from sweeps.analysis.cells import has_result, label, searched_role, spelled, token
+from sweeps.analysis.cells import label, searched_role, spelled
 from sweeps.analysis.costs import Costs, Failure, count_costs, list_failures
 from sweeps.analysis.speed import Speed, measure_speed
-from sweeps.records import TrialRecord
-from sweeps.spec.sweep import Sweep
+from sweeps.analysis.warnings import about_winners, some
+from sweeps.core.trial import TrialRecord
+from sweeps.core.values import identity
+from sweeps.definition.ranking import has_result
+from sweeps.definition.sweep import Sweep
 
 if TYPE_CHECKING:
     from sweeps.analysis.effects import Effect
@@ -121,7 +123,7 @@ class Findings:
             yield f"The exponent leaves out {groups}: the trials there do not enclose a best learning rate."
 
     def _untested(self, key: str) -> str:
-        values = {token(r.params[key]): r.params[key] for r in self.records if has_result(r) and key in r.params}
+        values = {identity(r.params[key]): r.params[key] for r in self.records if has_result(r) and key in r.params}
         if len(values) == 1:
             return f"No verdict on {key}: every run with a result has {spelled(*values.values())}."
         return f"No verdict on {key}: no group has tried two of its values."

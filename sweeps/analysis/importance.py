@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from sweeps.analysis.axes import axis_of
-from sweeps.analysis.cells import has_result, score
-from sweeps.records import TrialRecord
-from sweeps.spec.sweep import Sweep
+from sweeps.analysis.cells import score
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.ranking import has_result
+from sweeps.definition.sweep import Sweep
 
 MIN_TRIALS = 12
 _MAX_TRIALS = 1000

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from sweeps.analysis.cells import Cell, is_evidence, searched_role, split
+from sweeps.analysis.cells import Cell, searched_role, split
 from sweeps.analysis.effects import Effect, measure_effect
 from sweeps.analysis.peaks import Peak, find_peaks
 from sweeps.analysis.scaling import Scaling, fit_scaling
-from sweeps.records import TrialRecord
-from sweeps.spec.sweep import Sweep
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.ranking import is_evidence
+from sweeps.definition.sweep import Sweep
 
 
 class Inference:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from sweeps.analysis.axes import Axis, axis_of
-from sweeps.analysis.cells import Cell, cell_of, score, searched_role, token
+from sweeps.analysis.cells import Cell, cell_of, score, searched_role
 from sweeps.analysis.regression import Array, Points, draw_function
 from sweeps.analysis.samples import Sample, take_samples
-from sweeps.records import TrialRecord
-from sweeps.spec.space import Choice, Range
-from sweeps.spec.sweep import Sweep
+from sweeps.core.trial import TrialRecord
+from sweeps.core.values import identity
+from sweeps.definition.space import Choice, Range
+from sweeps.definition.sweep import Sweep
 
 MAX_TRIALS = 160  # in one fit, whose cost grows with the cube
 MAX_CELLS = 40
@@ -137,8 +138,8 @@ def _scan(sweep: Sweep, axis: Axis, sample: Sample) -> _Scan:
         count = _LR_POINTS if axis.key == sweep.roles.get("lr") else _OTHER_POINTS
         bounds = (parameter.low, parameter.high) if isinstance(parameter, Range) else (axis.values[0], axis.values[-1])
         return _Scan(axis, _span(axis, sample, count, bounds))
-    failed = {token(record.params.get(axis.key)) for record in sample.stopped} - {*map(token, sample.tried(axis))}
-    return _Scan(axis, [value for value in axis.values if token(value) not in failed])
+    failed = {identity(record.params.get(axis.key)) for record in sample.stopped} - {*map(identity, sample.tried(axis))}
+    return _Scan(axis, [value for value in axis.values if identity(value) not in failed])
 
 
 def _points(
@@ -159,7 +160,7 @@ def _points(
             width = min(math.log(main.values[-1] / main.values[0]), 12)
             curves += [[member * np.exp(skew * width * place), place] for skew in _SKEWS]
     # Curves at different batch sizes lie side by side, so one misfit for both would drag their peaks together.
-    sizes = {i: token(params.get(sweep.roles.get("batch_size", ""))) for i, params in reversed(rows)}
+    sizes = {i: identity(params.get(sweep.roles.get("batch_size", ""))) for i, params in reversed(rows)}
     families = np.array([list(sizes.values()).index(sizes[i]) for i in cells])
     return Points([np.hstack([*common, *curve]) for curve in curves], np.hstack(list(places.values())), cells, families)
 

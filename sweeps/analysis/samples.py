@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sweeps.analysis.axes import Axis
-from sweeps.analysis.cells import Cell, has_result, score, settings_of, token, winner
-from sweeps.records import TrialRecord
-from sweeps.spec.sweep import Sweep
-from sweeps.spec.values import is_number
+from sweeps.analysis.cells import Cell, score, settings_of
+from sweeps.core.trial import TrialRecord
+from sweeps.core.values import identity, is_number
+from sweeps.definition.ranking import has_result, winner
+from sweeps.definition.sweep import Sweep
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Sample:
     def tried(self, axis: Axis) -> list[Any]:
         """The distinct values that have a result."""
         values = (record.params[axis.key] for record in self.results if axis.key in record.params)
-        return list({token(value): value for value in values}.values())
+        return list({identity(value): value for value in values}.values())
 
     def walls(self, axis: Axis) -> tuple[float | None, float | None]:
         """The nearest values below and above all results at which a trial stopped."""

@@ -11,9 +11,9 @@ from sweeps.analysis.cells import Cell, cell_of, searched_role, values_of
 from sweeps.analysis.intervals import Interval, t_quantile
 from sweeps.analysis.peaks import Peak
 from sweeps.analysis.regression import Array
-from sweeps.records import TrialRecord
-from sweeps.spec.sweep import Sweep
-from sweeps.spec.values import is_number
+from sweeps.core.trial import TrialRecord
+from sweeps.core.values import is_number
+from sweeps.definition.sweep import Sweep
 
 RULES = {"linear": 1.0, "square-root": 0.5}
 _PRECISION = 0.01  # in log learning rate: no peak is claimed to be known better than this

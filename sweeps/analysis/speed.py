@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from sweeps.analysis.best import Best
-from sweeps.analysis.cells import cell_of, has_result, score, split
-from sweeps.records import TrialRecord
-from sweeps.spec.sweep import Sweep
+from sweeps.analysis.cells import cell_of, score, split
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.ranking import has_result
+from sweeps.definition.sweep import Sweep
 
 _RATE = re.compile(r"throughput|(sample|image|img|example|token|word|frame)s?(/|[_ ]per[_ ]|_)s(ec(ond)?)?$")
 

@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Iterator
 
-from sweeps.execution.processes import GRACE
+from sweeps.core.job import GRACE
 
 _PATIENCE = 3 * GRACE
 

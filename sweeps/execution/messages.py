@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sweeps.events import Needs, Order, StopReason
+from sweeps.core.events import StopReason
+from sweeps.core.job import Job, Resources
 
 
 class ClusterError(RuntimeError):
@@ -21,13 +22,13 @@ class Shell:
 
 
 @dataclass(frozen=True)
-class Settings:
+class RaySettings:
     """The executor's first message to a gateway."""
 
     address: str | None  # None: start an embedded Ray
     shell: Shell
     parallel: int | None
-    needs_hint: tuple[Needs, ...]
+    needs_hint: tuple[Resources, ...]
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Census:
+class ClusterState:
     nodes: tuple[Machine, ...]
     on_demand: tuple[Machine, ...] = ()
     may_grow: bool = False  # an autoscaler runs; an older one does not say what it could start
@@ -56,7 +57,7 @@ class Refusal:
 
 @dataclass(frozen=True)
 class Launch:
-    order: Order
+    job: Job
     resources: Mapping[str, float]  # on each node, by Ray's names
     nodes: tuple[str, ...]  # where the scheduler saw room
     threads: int

@@ -12,7 +12,8 @@ import socket
 import sys
 import time
 
-from sweeps.execution import keeper, private_ray, processes
+from sweeps.execution import processes
+from sweeps.execution.ray_backend import compat, watchdog
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -44,13 +45,13 @@ def _address_that_reaches(head: str) -> str:
 
 def main() -> None:
     options = _parse_arguments()
-    scratch = keeper.fork_kept(os.getppid())
+    scratch = watchdog.fork_kept(os.getppid())
     reaching = _address_that_reaches(options.address) if options.address else "127.0.0.1"
     bind = socket.getaddrinfo(options.bind or reaching, None, type=socket.SOCK_STREAM)[0][4][0]
     os.environ.update(processes.able_to_import_us(os.environ))
     os.chdir(scratch)  # workers import from their current folder
-    private_ray.prepare_environment()
-    node = private_ray.start_node(
+    compat.prepare_environment()
+    node = compat.start_node(
         scratch,
         join=options.address,
         bind=str(bind),
@@ -60,7 +61,7 @@ def main() -> None:
         resources=options.resources,
     )
     print(node.gcs_address, flush=True)
-    while private_ray.is_healthy(node):
+    while compat.is_healthy(node):
         time.sleep(0.2)
     sys.exit(f"Ray's {node.dead_processes()[0][0]} ended.")
 

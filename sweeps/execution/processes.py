@@ -9,14 +9,13 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-GRACE = 4.0  # seconds between TERM and KILL
 TRIAL_MARK = "SWEEP_PROCESS_MARK"  # in the environment of every process of one trial
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 def python_calling(module: str, *arguments: object) -> list[str]:
-    """A command that calls a sibling module's main. Under -m, Ray would put this folder on its workers' path."""
+    """A command that calls an `execution` module's main. Under -m, Ray would put this folder on its workers' path."""
     return [sys.executable, "-c", f"from sweeps.execution.{module} import main; main()", *map(str, arguments)]
 
 

@@ -1,5 +1,5 @@
 """What to try next, and what to stop."""
 
-from sweeps.search.search import Search
+from sweeps.search.schedulers.standard import Search
 
 __all__ = ["Search"]

@@ -1,27 +1,15 @@
 """One value of the compared keys: its part of the space, and its trials so far."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from typing import Any
 
-from sweeps.records import TrialRecord
-from sweeps.spec.space import Choice, Searched, Space
-from sweeps.spec.sweep import Sweep
+from sweeps.core.trial import TrialRecord
+from sweeps.core.values import identity
+from sweeps.definition.space import Choice, Searched, Space
+from sweeps.definition.sweep import Sweep
 
 Params = dict[str, Any]
-
-
-def identity(value: Any) -> Hashable:
-    """Equal for settings that a trainer cannot tell apart: 128 and 128.0, or 0.3 and 0.1 + 0.2, but not 1 and True."""
-    if isinstance(value, Mapping):
-        return frozenset((key, identity(item)) for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return tuple(identity(item) for item in value)
-    if isinstance(value, bool):
-        return bool, value
-    if isinstance(value, float) and not value.is_integer():
-        return float(f"{value:.13g}") if math.isfinite(value) else (float, repr(value))
-    return value
 
 
 class Group:
@@ -49,7 +37,7 @@ class Group:
 
     def loss(self, value: float) -> float:
         """The objective, turned so that lower is better."""
-        return -value if self.sweep.objective.maximize else value
+        return self.sweep.objective.loss(value)
 
     def settle(self, drawn: Params) -> Params | None:
         """A draw of the free parameters as a trial of this group, or None if a condition or constraint forbids it."""

@@ -4,8 +4,8 @@ from typing import Any
 
 import optuna
 
-from sweeps.errors import SpecError
-from sweeps.spec.sweep import Sweep
+from sweeps.core.errors import SpecError
+from sweeps.definition.sweep import Sweep
 
 
 def memory_study(sweep: Sweep, sampler: Any = None, pruner: Any = None) -> optuna.Study:

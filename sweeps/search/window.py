@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from sweeps.definition.expressions import Undefined
+from sweeps.definition.space import Choice, Range, is_number
+from sweeps.definition.sweep import Sweep
 from sweeps.search.groups import Group, Params
-from sweeps.spec.expressions import Undefined
-from sweeps.spec.space import Choice, Range, is_number
-from sweeps.spec.sweep import Sweep
 
 BELOW_ONE = math.nextafter(1, 0)
 TAIL = 0.005  # left out of a distribution to give it bounds

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sweeps.records import TrialRecord
-from sweeps.spec.space import Computed, Fixed
-from sweeps.spec.sweep import Sweep
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.space import Computed, Fixed
+from sweeps.definition.sweep import Sweep
 
 
 def incomparable_changes(old: Sweep, new: Sweep) -> list[str]:
@@ -58,7 +58,7 @@ def _from_the_base(sweep: Sweep) -> dict[str, Any]:
 
 
 def _objective(sweep: Sweep) -> dict[str, Any]:
-    return sweep.objective.model_dump(exclude={"target"})
+    return {key: value for key, value in vars(sweep.objective).items() if key != "target"}
 
 
 def _conditions(sweep: Sweep) -> dict[str, str]:

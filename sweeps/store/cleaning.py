@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sweeps.events import METRICS_FILE, OUTPUT_FILE
-from sweeps.records import TrialRecord, owners_of_folders
-from sweeps.spec.sweep import Sweep
+from sweeps.core.job import METRICS_FILE, OUTPUT_FILE
+from sweeps.core.trial import TrialRecord, owners_of_folders
+from sweeps.definition.sweep import Sweep
 
 
 class Cleaner:

@@ -9,7 +9,7 @@ from typing import BinaryIO
 from optuna.storages.journal import BaseJournalBackend
 
 from sweeps.store.folder import ARTIFACTS, JOURNAL
-from sweeps.store.journal import READ_ONLY, Entry, JournalReader
+from sweeps.store.journal import READ_ONLY, JournalEntry, JournalReader
 from sweeps.store.reader import STUDY_ID
 
 
@@ -22,16 +22,16 @@ class CombinedJournals(BaseJournalBackend):
         self._trial_ids: dict[Path, list[int | None]] = {journal.path: [] for journal in self._journals}
         self._trials = 0
 
-    def read_logs(self, log_number_from: int) -> Iterator[Entry]:
+    def read_logs(self, log_number_from: int) -> Iterator[JournalEntry]:
         for journal in self._journals:
             for entry in journal.read_logs(0):
                 if renumbered := self._renumber(journal.path, entry):
                     yield renumbered
 
-    def append_logs(self, logs: list[Entry]) -> None:
+    def append_logs(self, logs: list[JournalEntry]) -> None:
         raise PermissionError(READ_ONLY)
 
-    def _renumber(self, path: Path, entry: Entry) -> Entry | None:
+    def _renumber(self, path: Path, entry: JournalEntry) -> JournalEntry | None:
         trial_ids = self._trial_ids[path]
         if "study_name" in entry:
             if path in self._study_ids:

@@ -6,8 +6,8 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from sweeps.spec.space import Choice, Range, Searched, Space
-from sweeps.spec.values import is_number
+from sweeps.core.values import is_number
+from sweeps.definition.space import Choice, Range, Searched, Space
 
 # Where the bounds of an unbounded distribution are drawn.
 TAIL = 1e-9

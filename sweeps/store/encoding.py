@@ -6,17 +6,18 @@ User attributes are for people. The record itself is the system attribute `sweep
 import json
 import shlex
 import uuid
-from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
-from sweeps.events import OUTPUT_FILE, Point
-from sweeps.records import TrialRecord
-from sweeps.spec.values import packed, unpacked
+from sweeps.core.events import Point
+from sweeps.core.evidence import Evidence
+from sweeps.core.job import OUTPUT_FILE
+from sweeps.core.strict_json import strict
+from sweeps.core.trial import TrialRecord
+from sweeps.core.values import packed, unpacked
 from sweeps.store.distributions import StudySpace
-from sweeps.strict_json import strict
 
 RECORD = "sweep"
 ARTIFACT_PREFIX = "artifacts:"
@@ -24,7 +25,11 @@ ARTIFACT_PREFIX = "artifacts:"
 MAX_METRIC_ATTRIBUTES = 40
 
 _DEFAULTS = TrialRecord(number=-1, params={})
-_PLAIN_FIELDS = [field.name for field in fields(TrialRecord) if field.name not in ("number", "params", "curve")]
+_KEYS = """kind seed baseline repeat_of retry_of stop_at outcome value values metrics cause tail pauses restarted losses
+abandoned superseded earlier_values rivals folder variant command ran_in started_at seconds clock gpus node devices
+usage source fingerprint echoed variant_settings mismatch params"""
+# TrialRecord's field -> its stored key. A field may be renamed; a key never is.
+STORED_KEYS = {name: name for name in _KEYS.split()}
 _DESCRIPTIVE = ("kind", "baseline", "repeat_of", "retry_of", "variant", "source")
 _RESERVED = {*_DESCRIPTIVE, "outcome", "command", "duration", "cause", "node", "devices", "seed"}
 
@@ -36,11 +41,17 @@ def state_of(record: TrialRecord) -> TrialState:
 
 def record_attribute(record: TrialRecord) -> dict[str, Any]:
     stored = {
-        name: getattr(record, name) for name in _PLAIN_FIELDS if getattr(record, name) != getattr(_DEFAULTS, name)
+        key: getattr(record, name)
+        for name, key in STORED_KEYS.items()
+        if getattr(record, name) != getattr(_DEFAULTS, name)
     }
     attribute = {**strict({**stored, "curve": record.curve}), "params": packed(record.params)}
     if record.earlier_values:
         attribute["earlier_values"] = packed(record.earlier_values)
+    if evidence := {
+        key: value for key, value in vars(record.evidence).items() if value != getattr(_DEFAULTS.evidence, key)
+    }:
+        attribute["evidence"] = strict(evidence)
     return attribute
 
 
@@ -93,7 +104,8 @@ def to_record(trial: FrozenTrial) -> TrialRecord:
     if stored is None:
         mismatch = "it was added to the study by another program"
         return TrialRecord(trial.number, dict(trial.params), "imported", outcome="no_metric", mismatch=mismatch)
-    record = TrialRecord(trial.number, **{name: value for name, value in stored.items() if name != "curve"})
+    record = TrialRecord(trial.number, **{name: stored[key] for name, key in STORED_KEYS.items() if key in stored})
+    record.evidence = Evidence(**stored.get("evidence", {}))
     record.params, record.earlier_values = unpacked(record.params), unpacked(record.earlier_values)
     record.metrics = {series: float(value) for series, value in record.metrics.items()}
     if record.outcome is not None and trial.state == state_of(record):

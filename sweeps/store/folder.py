@@ -8,8 +8,8 @@ import pydantic
 import yaml
 
 from sweeps import __version__
-from sweeps.errors import SpecError, did_you_mean
-from sweeps.spec.sweep import Sweep
+from sweeps.core.errors import SpecError, did_you_mean
+from sweeps.definition.sweep import Sweep
 
 FORMAT_VERSION = 1
 

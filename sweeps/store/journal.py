@@ -13,14 +13,14 @@ from typing import Any
 import optuna
 from optuna.storages.journal import BaseJournalBackend
 
-from sweeps.errors import SpecError
+from sweeps.core.errors import SpecError
 
 # Freed when the disk fills up, so that the trials that are running can still be recorded.
 RESERVE_BYTES = 256 * 1024
 
 READ_ONLY = "This study is read-only: only `sweep run` and `sweep import` write to it."
 
-Entry = dict[str, Any]
+JournalEntry = dict[str, Any]
 
 
 @contextmanager
@@ -47,7 +47,7 @@ class JournalReader(BaseJournalBackend):
         with suppress(AttributeError):
             self._file.close()
 
-    def read_logs(self, log_number_from: int) -> Iterator[Entry]:
+    def read_logs(self, log_number_from: int) -> Iterator[JournalEntry]:
         if os.fstat(self._file.fileno()).st_size <= self._offset:
             return
         self._file.seek(0, os.SEEK_END)  # drops the buffer, which may hold a torn line that has since been cut
@@ -65,7 +65,7 @@ class JournalReader(BaseJournalBackend):
             self._lines += 1
             yield entry
 
-    def append_logs(self, logs: list[Entry]) -> None:
+    def append_logs(self, logs: list[JournalEntry]) -> None:
         raise PermissionError(READ_ONLY)
 
 
@@ -76,7 +76,7 @@ class JournalWriter(JournalReader):
         self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         super().__init__(path)
         self._reserve = path.with_name(f"{path.name}.reserve")
-        self._batch: list[Entry] | None = None
+        self._batch: list[JournalEntry] | None = None
         self._unsynced = False
         self.ran_out_of_space = False
 
@@ -91,7 +91,7 @@ class JournalWriter(JournalReader):
     @contextmanager
     def batch(self, discard: bool = False) -> Iterator[None]:
         """Make the entries of several storage calls one write. The storage sees them at its next call."""
-        entries: list[Entry] = []
+        entries: list[JournalEntry] = []
         self._batch = entries
         try:
             yield
@@ -100,10 +100,10 @@ class JournalWriter(JournalReader):
         if not discard:
             self.append_logs(entries)
 
-    def read_logs(self, log_number_from: int) -> Iterator[Entry]:
+    def read_logs(self, log_number_from: int) -> Iterator[JournalEntry]:
         return super().read_logs(log_number_from) if self._batch is None else iter(())
 
-    def append_logs(self, logs: list[Entry]) -> None:
+    def append_logs(self, logs: list[JournalEntry]) -> None:
         if self._batch is not None:
             self._batch += logs
             return

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sweeps.errors import SpecError
+from sweeps.core.errors import SpecError
 
 LOCK = "driver.lock"
 # A reader holds the lock for an instant, to see whether it is free.

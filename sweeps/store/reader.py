@@ -9,11 +9,11 @@ from typing import Literal
 import optuna
 from optuna.storages import JournalStorage
 
-from sweeps.errors import SpecError
-from sweeps.events import METRICS_FILE, OUTPUT_FILE
-from sweeps.records import TrialRecord
-from sweeps.scraping import Observation, read_observations
-from sweeps.spec.sweep import Sweep
+from sweeps.core.errors import SpecError
+from sweeps.core.job import METRICS_FILE, OUTPUT_FILE
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.sweep import Sweep
+from sweeps.metrics import Observation, read_observations
 from sweeps.store.encoding import to_record
 from sweeps.store.folder import JOURNAL, find_sweep, list_sweeps, read_definition
 from sweeps.store.journal import JournalReader, quiet_optuna

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sweeps import __version__
-from sweeps.errors import SpecError, SweepError
+from sweeps.core.errors import SpecError, SweepError
 from sweeps.ui.commands.best import best
 from sweeps.ui.commands.dashboard import dashboard
 from sweeps.ui.commands.derive import derive

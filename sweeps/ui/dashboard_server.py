@@ -12,7 +12,7 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 import optuna_dashboard
 from optuna.storages import JournalStorage
 
-from sweeps.errors import SpecError
+from sweeps.core.errors import SpecError
 from sweeps.store.combined import CombinedJournals, TrialLogs
 from sweeps.store.journal import READ_ONLY
 

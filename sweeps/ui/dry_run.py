@@ -5,32 +5,29 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sweeps import strict_json
-from sweeps.events import Order
-from sweeps.spec.load import Loaded
-from sweeps.spec.orders import config_values, locally
-from sweeps.spec.reach import uses_config
-from sweeps.spec.space import Choice, Computed, Distribution, Fixed, Parameter
-from sweeps.spec.sweep import Sweep
-from sweeps.spec.values import same_value
+from sweeps.api import planned_trials
+from sweeps.core import strict_json
+from sweeps.core.job import Job
+from sweeps.core.values import same_value
+from sweeps.definition.space import Choice, Computed, Distribution, Fixed, Parameter
+from sweeps.definition.sweep import Sweep
+from sweeps.jobs.build import config_values, locally
+from sweeps.jobs.loaded import LoadedSweep
+from sweeps.jobs.param_usage import uses_config
 
 MOST_SHOWN = 24
 
 
-def show_plan(loaded: Loaded, planned: Sequence[tuple[dict[str, Any], Order]], as_json: bool) -> None:
+def show_plan(loaded: LoadedSweep, planned: Sequence[tuple[dict[str, Any], Job]], as_json: bool) -> None:
     if as_json:
         print(strict_json.dumps({"trials": planned_trials(planned)}, indent=2))
         return
     print("\n".join(_overview(loaded.sweep)))
-    for params, order in planned[:MOST_SHOWN]:
-        print("", *_trial(loaded.sweep, params, order), sep="\n")
+    for params, job in planned[:MOST_SHOWN]:
+        print("", *_trial(loaded.sweep, params, job), sep="\n")
     if len(planned) > MOST_SHOWN:
         print(f"\nThese are the first {MOST_SHOWN} trials; --json lists {len(planned)}.")
     print("\nDry run: nothing was started or written.")
-
-
-def planned_trials(planned: Sequence[tuple[dict[str, Any], Order]]) -> list[dict[str, Any]]:
-    return [{"params": params, "command": list(map(locally, order.command))} for params, order in planned]
 
 
 def _overview(sweep: Sweep) -> Iterator[str]:
@@ -57,13 +54,15 @@ def _described(parameter: Parameter) -> str:
     return ", ".join([f"{parameter.low:g} to {parameter.high:g}", *(text for text, has in details.items() if has)])
 
 
-def _trial(sweep: Sweep, params: dict[str, Any], order: Order) -> Iterator[str]:
+def _trial(sweep: Sweep, params: dict[str, Any], job: Job) -> Iterator[str]:
     baseline = next((f"  (as in {known.variant})" for known in sweep.baselines if known.params == params), "")
-    yield f"trial {order.number}: {' '.join(f'{key}={_shown(value)}' for key, value in params.items())}{baseline}"
-    settings = [f"{name}={shlex.quote(locally(order.env[name]))}" for name in sweep.env if name in order.env]
-    yield f"  $ {' '.join([*settings, shlex.join(map(locally, order.command))])}"
-    if sweep.resources.gpus is not None and (order.needs.gpus or isinstance(sweep.resources.gpus, str)):
-        yield f"  GPUs: {order.needs.gpus:g}" + (f" on each of {order.needs.nodes} nodes" * (order.needs.nodes > 1))
+    yield f"trial {job.number}: {' '.join(f'{key}={_shown(value)}' for key, value in params.items())}{baseline}"
+    settings = [f"{name}={shlex.quote(locally(job.env[name]))}" for name in sweep.env if name in job.env]
+    yield f"  $ {' '.join([*settings, shlex.join(map(locally, job.command))])}"
+    if sweep.resources.gpus is not None and (job.resources.gpus or isinstance(sweep.resources.gpus, str)):
+        yield f"  GPUs: {job.resources.gpus:g}" + (
+            f" on each of {job.resources.nodes} nodes" * (job.resources.nodes > 1)
+        )
     if uses_config(sweep):
         differences = list(_differences(sweep, params))
         yield f"  config: {sweep.base}{', with' if differences else ', unchanged'}"

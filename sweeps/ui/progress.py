@@ -14,13 +14,13 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from sweeps.observer import Observer
-from sweeps.records import TrialRecord
+from sweeps.controller.status import Callback
+from sweeps.core.trial import TrialRecord
 from sweeps.ui import trial_text
 from sweeps.ui.terminal import console, duration, printable, show
 
 if TYPE_CHECKING:
-    from sweeps.driver import Driver
+    from sweeps.controller.loop import Controller
 
 REDRAW_SECONDS = 0.25
 # Long trials would leave a log file silent for hours.
@@ -29,11 +29,11 @@ ROWS_AROUND_THE_TABLE = 8
 RECENT_TRIALS = 50
 
 
-class Progress(Observer):
+class ProgressDisplay(Callback):
     """Plain lines."""
 
     def __init__(self) -> None:
-        self._driver: Driver
+        self._driver: Controller
         self._outcomes: Counter[Any] = Counter()
         self._done = 0
         self._best: TrialRecord | None = None
@@ -48,7 +48,7 @@ class Progress(Observer):
     def warn(self, message: str) -> None:
         self.note(f"warning: {message}")
 
-    def sweep_started(self, driver: "Driver") -> None:
+    def sweep_started(self, driver: "Controller") -> None:
         self._driver = driver
         for record in driver.writer.records:
             self._count(record)
@@ -111,13 +111,13 @@ class Progress(Observer):
         return "; ".join(filter(None, parts))
 
 
-class LiveProgress(Progress):
+class LiveProgress(ProgressDisplay):
     def __init__(self) -> None:
         super().__init__()
         self._live = Live(console=console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
         self._drawn_at = 0.0
 
-    def sweep_started(self, driver: "Driver") -> None:
+    def sweep_started(self, driver: "Controller") -> None:
         super().sweep_started(driver)
         self._live.start()
 
@@ -150,9 +150,9 @@ class LiveProgress(Progress):
 
 
 @contextmanager
-def open_progress() -> Iterator[Progress]:
+def open_progress() -> Iterator[ProgressDisplay]:
     live = sys.stderr.isatty() and not console(stderr=True).is_dumb_terminal
-    progress = LiveProgress() if live else Progress()
+    progress = LiveProgress() if live else ProgressDisplay()
     try:
         yield progress
     finally:

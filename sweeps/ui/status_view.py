@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sweeps.analysis.best import best_per_group
-from sweeps.limits import Limits
+from sweeps.controller.budget import BudgetTracker
 from sweeps.search import Search
 from sweeps.store import StoredSweep
 from sweeps.ui import trial_text
@@ -24,7 +24,7 @@ def summary(stored: StoredSweep) -> dict[str, Any]:
     left = None
     if stored.running:
         unstarted = None if planned is None else max(0, planned - len(done) - len(running))
-        left = trial_text.seconds_left(unstarted, running, done, Limits(stored.sweep.budget, ended).seconds_left)
+        left = trial_text.seconds_left(unstarted, running, done, BudgetTracker(stored.sweep.budget, ended).seconds_left)
     return {
         "name": stored.name,
         "state": "running" if stored.running else "finished" if stored.ending == "finished" else "stopped",
@@ -48,7 +48,7 @@ def print_one(stored: StoredSweep) -> None:
     out.print(f"{stored.name}: {facts['state']}, {_fraction(facts)} trials{left}")
     out.print(trial_text.counts(facts["outcomes"]) or "No trial has started.")
     if running := [record for record in stored.records if record.outcome is None]:
-        typical = Limits(stored.sweep.budget, stored.records).typical_seconds()
+        typical = BudgetTracker(stored.sweep.budget, stored.records).typical_seconds()
         out.print("\nRunning", trial_text.running_table(running, facts["metric"], typical), sep="\n")
     if winners := best_per_group(stored.sweep, stored.records):
         rows = [(best.trial, trial_text.described(best.record), show(best.value)) for best in winners]

@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.table import Table
 
-from sweeps.records import TrialRecord
+from sweeps.core.trial import TrialRecord
 from sweeps.ui.terminal import duration, show, table
 
 TAIL_LINES = 5

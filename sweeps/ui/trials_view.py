@@ -6,9 +6,9 @@ import re
 import sys
 from typing import Any
 
-from sweeps.records import TrialRecord
+from sweeps.core.strict_json import dumps
+from sweeps.core.trial import TrialRecord
 from sweeps.store import StoredSweep
-from sweeps.strict_json import dumps
 from sweeps.ui import trial_text
 from sweeps.ui.terminal import console, duration, table
 
@@ -42,7 +42,7 @@ def print_json(stored: StoredSweep) -> None:
 
 
 def print_csv(stored: StoredSweep) -> None:
-    from sweeps.analysis.frames import trial_rows
+    from sweeps.result.frames import trial_rows
 
     columns, rows = trial_rows(stored.sweep, stored.records)
     writer = csv.writer(sys.stdout, lineterminator="\n")

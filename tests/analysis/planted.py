@@ -3,10 +3,11 @@
 import math
 import random
 
-from sweeps.events import Point
-from sweeps.records import TrialRecord
-from sweeps.spec.space import Choice, Range, Space
-from sweeps.spec.sweep import Objective, Sweep
+from sweeps.core.events import Point
+from sweeps.core.objective import Objective
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.space import Choice, Range, Space
+from sweeps.definition.sweep import Sweep
 
 LR = Range(low=0.001, high=10.0, log=True)
 ROLES = {"lr": "lr", "batch_size": "batch_size", "warmup": "warmup", "amp": "amp"}

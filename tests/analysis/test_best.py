@@ -2,8 +2,8 @@ import pytest
 from scipy import stats
 
 from sweeps.analysis.best import best_per_group
-from sweeps.analysis.frames import best_frame, trials_frame
 from sweeps.analysis.intervals import sum_of_means, t_quantile
+from sweeps.result.frames import best_frame, trials_frame
 from tests.analysis.planted import LR, Trials, make_sweep
 
 

@@ -11,10 +11,11 @@ from html.parser import HTMLParser
 import pytest
 import yaml
 
-from sweeps.analysis.frames import curves_frame
-from sweeps.importing import add_runs, read_runs
-from sweeps.spec.load import load_spec
-from sweeps.store import StoredSweep, open_sweep, open_writer
+from sweeps.history.importing import add_runs, read_runs
+from sweeps.history.opening import open_writer
+from sweeps.result.frames import curves_frame
+from sweeps.store import StoredSweep, open_sweep
+from sweeps.sweep_file.load import load_spec
 from sweeps.ui.report import print_summary, write_html
 from tests.analysis.planted import LR, Trials, make_sweep, ridge
 

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from sweeps import strict_json
 from sweeps.analysis.findings import Findings
-from sweeps.spec.space import Range
+from sweeps.core import strict_json
+from sweeps.definition.space import Range
 from sweeps.ui.report.printed import print_full
 from tests.analysis.planted import LR, Trials, make_sweep, ridge
 

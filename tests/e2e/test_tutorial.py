@@ -7,7 +7,7 @@ import yaml
 
 import sweeps
 
-PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/start/tutorial.md").read_text(encoding="utf-8")
 
 
 def blocks(language):

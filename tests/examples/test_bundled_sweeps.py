@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 import sweeps
-from sweeps.spec.load import load_spec
+from sweeps.sweep_file.load import load_spec
 from tests.examples.conftest import ROOT, shrunk
 
 SWEEPS = {

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from sweeps.execution import open_executor
+from sweeps.execution.ray_backend.backend import open_ray_backend
 from tests.clusters import Cluster
 from tests.execution.trials import Trials
 
@@ -18,8 +18,8 @@ def environment(**variables):
 
 @contextlib.contextmanager
 def joined(cluster, folder, **options):
-    with environment(**cluster.env), open_executor(cluster.address, **options) as executor:
-        yield Trials(executor, folder)
+    with environment(**cluster.env), open_ray_backend(cluster.address, **options) as backend:
+        yield Trials(backend, folder)
 
 
 @pytest.fixture(scope="package")
@@ -27,9 +27,9 @@ def embedded():
     unset = dict.fromkeys(["OMP_NUM_THREADS", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE"])
     with contextlib.ExitStack() as stack:
         with environment(FROM_THE_SHELL="a b", CUDA_VISIBLE_DEVICES="", **unset):
-            executor = stack.enter_context(open_executor(parallel=2))
-            executor.shell_env = dict(os.environ)
-        yield executor
+            backend = stack.enter_context(open_ray_backend(parallel=2))
+            backend.shell_env = dict(os.environ)
+        yield backend
 
 
 @pytest.fixture

@@ -9,15 +9,16 @@ from pathlib import Path
 
 import pytest
 
-from sweeps.errors import SpecError
-from sweeps.events import Needs
-from sweeps.execution import ClusterError, open_executor
+from sweeps.core.errors import SpecError
+from sweeps.core.job import Resources
+from sweeps.execution.messages import ClusterError
+from sweeps.execution.ray_backend.backend import open_ray_backend
 from sweeps.store import open_sweep
 from tests.clusters import Cluster, two_hosts, wait_until
 from tests.execution.conftest import environment, joined
 from tests.execution.trials import Trials, shell
 
-LOSS = {"metric": "loss", "goal": "minimize"}
+LOSS = {"metric": "loss", "objective": "minimize"}
 
 
 def test_an_address_that_leads_nowhere_is_bad_input():
@@ -25,19 +26,19 @@ def test_an_address_that_leads_nowhere_is_bad_input():
         closed.bind(("127.0.0.1", 0))
         nowhere = f"127.0.0.1:{closed.getsockname()[1]}"
         for address, message in ((nowhere, "Nothing answers"), ("head", "HOST:PORT"), (f"ray://{nowhere}", "Client")):
-            with open_executor(address) as executor, pytest.raises(SpecError, match=message):
-                executor.expect([Needs()])
+            with open_ray_backend(address) as backend, pytest.raises(SpecError, match=message):
+                backend.expect([Resources()])
 
 
 def test_ray_address_is_joined_and_a_cluster_that_is_gone_is_an_error(tmp_path):
     with Cluster() as cluster:
         head = cluster.add_node(resources={"mine": 1})
-        with environment(RAY_ADDRESS=cluster.address, **cluster.env), open_executor() as executor:
-            trials = Trials(executor, tmp_path)
-            order = trials.submit(shell("sleep 600"), needs=Needs(custom=(("mine", 1),)))
-            trials.started(order)
+        with environment(RAY_ADDRESS=cluster.address, **cluster.env), open_ray_backend() as backend:
+            trials = Trials(backend, tmp_path)
+            job = trials.submit(shell("sleep 600"), resources=Resources(custom=(("mine", 1),)))
+            trials.started(job)
             cluster.remove_node(head)
-            assert trials.finished(order).lost
+            assert trials.finished(job).lost
             with pytest.raises(ClusterError, match="is gone"):
                 trials.run(shell("echo loss: 0.5"))
 
@@ -50,7 +51,7 @@ def test_nodes_with_another_version_or_none_are_named(tmp_path):
             (tmp_path / name / "sitecustomize.py").write_text(f"import sys\nif 'worker' in sys.argv[0]: {fault}")
             cluster.add_node(env={"PYTHONPATH": str(tmp_path / name)})
         with joined(cluster, tmp_path) as trials, pytest.raises(SpecError) as refusal:
-            trials.executor.expect([Needs()])
+            trials.backend.expect([Resources()])
     assert "(127.0.0.1) has sweep 0.0.1" in str(refusal.value)
     assert "(127.0.0.1) does not have sweep installed" in str(refusal.value)
 
@@ -80,13 +81,13 @@ def test_an_autoscaler_is_asked_for_a_node_that_it_could_start(tmp_path):
         try:
             assert autoscaler.stdout.readline() == "ready\n"
             with joined(cluster, tmp_path) as trials:
-                assert trials.executor.has_gpus
-                trials.executor.expect([Needs(gpus=2)])
-                assert "up to 3 nodes with 2 GPUs" in trials.run(("true",), needs=Needs(gpus=4)).cause
-                order = trials.submit(shell("echo loss: 0.5"), needs=Needs(gpus=2))
+                assert trials.backend.has_gpus
+                trials.backend.expect([Resources(gpus=2)])
+                assert "up to 3 nodes with 2 GPUs" in trials.run(("true",), resources=Resources(gpus=4)).cause
+                job = trials.submit(shell("echo loss: 0.5"), resources=Resources(gpus=2))
                 assert autoscaler.stdout.readline() == "2.0\n"
                 cluster.add_node(cpus=1, gpus=2)
-                assert trials.finished(order).outcome == "complete"
+                assert trials.finished(job).outcome == "complete"
         finally:
             autoscaler.kill()
             autoscaler.communicate()

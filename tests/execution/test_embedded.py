@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from sweeps.errors import SpecError
-from sweeps.events import Needs
-from sweeps.execution import open_executor
+from sweeps.core.errors import SpecError
+from sweeps.core.job import Resources
+from sweeps.execution.ray_backend.backend import open_ray_backend
 from tests.clusters import named_below
 from tests.execution.conftest import environment
 from tests.execution.trials import TREE, Trials, output_of, shell, survivors, tree_in
@@ -96,18 +96,18 @@ def test_logical_gpus_more_slots_than_cores_and_leaving_with_trials_running(tmp_
     resources = json.dumps({"CPU": slots - 1, "GPU": 2})
     with (
         environment(RAY_OVERRIDE_RESOURCES=resources, CUDA_VISIBLE_DEVICES="6,3"),
-        open_executor(parallel=slots) as executor,
+        open_ray_backend(parallel=slots) as backend,
     ):
-        trials = Trials(executor, tmp_path)
+        trials = Trials(backend, tmp_path)
         with pytest.raises(SpecError, match="needs 3 GPUs, but the cluster has 1 node with 2 GPUs"):
-            executor.expect([Needs(gpus=3)])
-        order = trials.submit(shell("echo $CUDA_VISIBLE_DEVICES"), needs=Needs(gpus=2))
-        trials.finished(order)
-        assert sorted(output_of(order).strip().split(",")) == ["3", "6"]
+            backend.expect([Resources(gpus=3)])
+        job = trials.submit(shell("echo $CUDA_VISIBLE_DEVICES"), resources=Resources(gpus=2))
+        trials.finished(job)
+        assert sorted(output_of(job).strip().split(",")) == ["3", "6"]
         for slot in range(slots):
-            assert executor.wants_more()
+            assert backend.has_room()
             trials.submit(shell(TREE), env={"PIDS": f"pids{slot}"})
-        assert not executor.wants_more()
+        assert not backend.has_room()
         trees = [process for slot in range(slots) for process in tree_in(tmp_path / f"pids{slot}")]
     assert not survivors(trees)
 
@@ -115,8 +115,8 @@ def test_logical_gpus_more_slots_than_cores_and_leaving_with_trials_running(tmp_
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
 def test_only_the_allowed_cores_and_no_invented_gpus(tmp_path):
     source = """
-        from sweeps.errors import SpecError
-        from sweeps.events import Needs
+        from sweeps.core.errors import SpecError
+        from sweeps.core.events import Needs
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         with open_executor() as executor:
             try:
@@ -131,8 +131,8 @@ def test_only_the_allowed_cores_and_no_invented_gpus(tmp_path):
 
 def test_a_dead_ray_costs_only_the_trial_that_was_running(tmp_path):
     others = set(named_below(os.getpid(), "gcs_server"))
-    with open_executor(parallel=1) as executor:
-        trials = Trials(executor, tmp_path)
+    with open_ray_backend(parallel=1) as backend:
+        trials = Trials(backend, tmp_path)
         trials.started(first := trials.submit(shell("sleep 600")))
         second = trials.submit(shell("echo loss: 0.5"))
         (head,) = set(named_below(os.getpid(), "gcs_server")) - others
@@ -143,6 +143,6 @@ def test_a_dead_ray_costs_only_the_trial_that_was_running(tmp_path):
 
 def test_leaving_before_ray_is_up_leaves_nothing():
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch, environment(TMPDIR=scratch):
-        with open_executor():
+        with open_ray_backend():
             pass
         assert not os.listdir(scratch)

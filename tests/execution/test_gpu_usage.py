@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from sweeps.execution import gpu_usage
+from sweeps.execution.worker import gpu_usage
 
 MIB = 2**20
 

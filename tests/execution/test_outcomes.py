@@ -7,16 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from sweeps.events import Finished, Goal, Order, Progress, Started
-from sweeps.execution import outcomes
-from sweeps.execution.supervisor import Ended
-from sweeps.scraping import read_observations
+from sweeps.core.events import Finished, Progress, Started
+from sweeps.core.job import Job
+from sweeps.core.objective import Objective
+from sweeps.execution.worker import outcomes
+from sweeps.execution.worker.supervisor import Ended
+from sweeps.metrics import read_observations
 from tests.clusters import wait_until
 from tests.execution.trials import output_of, python, shell
 
 OOM = "echo 'torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 3.00 GiB' >&2"
 NANS = "for i in 1 2 3 4 5; do echo epoch $i loss: nan acc: 0.1; done"
-ACCURACY = Goal("acc", maximize=True)
+ACCURACY = Objective("acc", "maximize")
 
 
 @pytest.mark.parametrize(
@@ -26,8 +28,8 @@ ACCURACY = Goal("acc", maximize=True)
         (f"echo loss: 0.5; {OOM}", {}, "complete", ""),
         ("for loss in 1e30 inf 0.5; do echo loss: $loss grad_norm: inf; done", {}, "complete", ""),
         ("echo loss: 0.5; echo loss: nan", {}, "diverged", "loss ended at nan"),
-        (f"{NANS}; sleep 600", {"goal": ACCURACY}, "diverged", "stayed NaN"),
-        (NANS, {"goal": ACCURACY}, "diverged", "stayed NaN"),
+        (f"{NANS}; sleep 600", {"objective": ACCURACY}, "diverged", "stayed NaN"),
+        (NANS, {"objective": ACCURACY}, "diverged", "stayed NaN"),
         (f"echo loss: nan; {OOM}; exit 1", {}, "diverged", "nan"),
         (f"echo loss: 0.5; {OOM}; exit 1", {}, "oom", "CUDA out of memory"),
         (f"{OOM}; sleep 600", {"timeout": 1}, "oom", "CUDA out of memory"),
@@ -39,7 +41,12 @@ ACCURACY = Goal("acc", maximize=True)
         ("echo 'OSError: No space left on device'; exit 1", {}, "crashed", "No space left"),
         ("echo lost: 0.5", {}, "no_metric", "Did you mean 'lost'?"),
         ("echo train_loss: 0.5 val_loss: 0.6", {}, "no_metric", "several series: train/loss, valid/loss"),
-        ("echo train_auc: 0.9", {"goal": Goal("auc", True, series="test/auc")}, "no_metric", "test/auc"),
+        (
+            "echo train_auc: 0.9",
+            {"objective": Objective("auc", "maximize"), "series": "test/auc"},
+            "no_metric",
+            "test/auc",
+        ),
     ],
 )
 def test_outcome(trials, script, fields, outcome, cause):
@@ -52,14 +59,14 @@ def test_outcome(trials, script, fields, outcome, cause):
 
 def test_a_complete_trial_reports_everything(trials):
     script = "echo 'Namespace(lr=0.25, depth=3)'; for i in 3 1 2; do echo loss: 0.$i acc: 0.7; done"
-    order = trials.submit(shell(script), goal=Goal("loss", False, "best"))
-    finished = trials.finished(order)
+    job = trials.submit(shell(script), objective=Objective("loss", "minimize", "best"))
+    finished = trials.finished(job)
     assert (finished.value, finished.matches, finished.exit_code) == (0.1, ("loss",), 0)
     assert finished.metrics == {"loss": 0.2, "acc": 0.7}
     assert finished.settings == {"lr": 0.25, "depth": 3}
-    assert isinstance(trials.events[order.number][0], Started)
-    assert [point[:2] for point in trials.points(order)] == [(0, 0.3), (1, 0.1), (2, 0.2)]
-    assert len(list(read_observations(Path(order.folder, "sweep-metrics.jsonl")))) == 6
+    assert isinstance(trials.events[job.number][0], Started)
+    assert [point[:2] for point in trials.points(job)] == [(0, 0.3), (1, 0.1), (2, 0.2)]
+    assert len(list(read_observations(Path(job.folder, "sweep-metrics.jsonl")))) == 6
 
 
 @pytest.mark.parametrize(
@@ -87,29 +94,29 @@ def test_output_keeps_a_trial_from_stalling(trials):
 
 def test_a_growing_metrics_file_counts_as_output(trials):
     script = "echo epoch,loss > m.csv; for i in 1 2 3 4 5 6 7 8 9 10 11 12; do echo $i,0.5 >> m.csv; sleep 0.25; done"
-    order = trials.submit(shell(script), stall_timeout=2, metric_files=("m.csv",))
-    assert trials.finished(order).outcome == "complete"
-    assert len(trials.points(order)) == 12
+    job = trials.submit(shell(script), stall_timeout=2, metric_files=("m.csv",))
+    assert trials.finished(job).outcome == "complete"
+    assert len(trials.points(job)) == 12
 
 
 def test_a_stop_that_comes_too_late_changes_nothing(trials, tmp_path):
     # The child that ignores TERM holds the trial open after its command has exited.
     script = "(trap 'touch ending' TERM; until [ -e go ]; do sleep 0.05; done) & echo loss: 0.5"
-    order = trials.submit(shell(script))
+    job = trials.submit(shell(script))
     wait_until((tmp_path / "ending").exists)
-    trials.executor.stop(order.number, "pruned")
+    trials.backend.stop(job.number, "pruned")
     time.sleep(0.3)
     (tmp_path / "go").touch()
-    finished = trials.finished(order)
+    finished = trials.finished(job)
     assert (finished.outcome, finished.value) == ("complete", 0.5)
     assert "left processes running" in finished.warnings[0]
 
 
 def test_a_trainer_that_exits_well_on_term_is_not_complete(trials):
-    order = trials.submit(shell("trap 'printf \"loss: 0.1\"; exit 0' TERM; echo loss: 0.5; sleep 600 & wait"))
-    trials.until(lambda: trials.points(order))
-    trials.executor.stop(order.number, "interrupted")
-    finished = trials.finished(order)
+    job = trials.submit(shell("trap 'printf \"loss: 0.1\"; exit 0' TERM; echo loss: 0.5; sleep 600 & wait"))
+    trials.until(lambda: trials.points(job))
+    trials.backend.stop(job.number, "interrupted")
+    finished = trials.finished(job)
     assert (finished.outcome, finished.value, finished.lost) == ("interrupted", None, False)
     assert finished.metrics == {"loss": 0.5}  # the unfinished line may be half of 0.15
 
@@ -118,32 +125,32 @@ def test_a_trial_can_be_stopped_at_any_moment(trials):
     for delay in range(12):
         orders = [trials.submit(shell("sleep 600")) for _ in range(3)]
         time.sleep(delay / 1000)
-        for order in orders:
-            trials.executor.stop(order.number, "interrupted")
-        assert [trials.finished(order).outcome for order in orders] == ["interrupted"] * 3
+        for job in orders:
+            trials.backend.stop(job.number, "interrupted")
+        assert [trials.finished(job).outcome for job in orders] == ["interrupted"] * 3
     assert trials.run(shell("echo loss: 1.5")).outcome == "complete"
 
 
 def test_a_resumed_trial_extends_the_earlier_attempt(trials):
-    goal = Goal("val_acc", True, "best")
-    first = trials.submit(shell("echo epoch 1 val_acc: 0.9; printf torn"), goal=goal)
+    goal = Objective("val_acc", "maximize", "best")
+    first = trials.submit(shell("echo epoch 1 val_acc: 0.9; printf torn"), objective=goal)
     trials.finished(first)
     with open(Path(first.folder, "sweep-metrics.jsonl"), "a") as metrics:
         metrics.write('{"series": "valid/acc", "val')
-    second = trials.submit(shell("echo epoch 2 val_acc: 0.8"), goal=goal, folder=first.folder, resume=True)
+    second = trials.submit(shell("echo epoch 2 val_acc: 0.8"), objective=goal, folder=first.folder, resume=True)
     assert trials.finished(second).value == 0.9
     assert [point[:3] for point in trials.points(second)] == [(0, 0.9, 1), (1, 0.8, 2)]
     assert output_of(first) == "epoch 1 val_acc: 0.9\ntorn\nepoch 2 val_acc: 0.8\n"
-    assert trials.run(("true",), goal=goal, folder=first.folder, resume=True).value == 0.9
-    assert trials.run(("true",), goal=goal, folder=first.folder).outcome == "no_metric"
+    assert trials.run(("true",), objective=goal, folder=first.folder, resume=True).value == 0.9
+    assert trials.run(("true",), objective=goal, folder=first.folder).outcome == "no_metric"
 
 
 def test_the_curve_starts_again_when_a_better_match_appears(trials, tmp_path):
-    order = trials.submit(shell("echo train_loss: 0.5; until [ -e go ]; do sleep 0.05; done; echo loss: 0.7"))
-    trials.until(lambda: trials.points(order))
+    job = trials.submit(shell("echo train_loss: 0.5; until [ -e go ]; do sleep 0.05; done; echo loss: 0.7"))
+    trials.until(lambda: trials.points(job))
     (tmp_path / "go").touch()
-    assert trials.finished(order).value == 0.7
-    assert [(event.series, event.points[0].position) for event in trials.seen(order, Progress)] == [
+    assert trials.finished(job).value == 0.7
+    assert [(event.series, event.points[0].position) for event in trials.seen(job, Progress)] == [
         ("train/loss", 0),
         ("loss", 0),
     ]
@@ -201,11 +208,11 @@ def test_the_kernels_killer_is_named(trials, small_memory):
     assert (finished.outcome, finished.cause) == ("oom", "killed by the kernel's out-of-memory killer")
 
 
-ORDER = Order(0, ("train",), "/work", "/results/0", Goal("loss", False))
+ORDER = Job(0, ("train",), "/work", "/results/0", Objective("loss", "minimize"))
 
 
 def test_a_neighbours_oom_kill_does_not_explain_a_crash():
-    evidence = outcomes.Evidence(Ended("exited", 1), tail="KeyError: 'x'", kernel_killed_something=True)
+    evidence = outcomes.ExitEvidence(Ended("exited", 1), tail="KeyError: 'x'", kernel_killed_something=True)
     assert outcomes.decide(ORDER, evidence)[0] == "crashed"
 
 

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from sweeps.execution import processes
-from sweeps.execution.supervision import Supervisor
-from sweeps.execution.supervisor import Command
+from sweeps.execution.worker.supervisor import Command
+from sweeps.execution.worker.supervisor_client import Supervisor
 from tests.clusters import Cluster, named_below, wait_until
 from tests.execution.conftest import joined
 from tests.execution.trials import TREE, Trials, shell, survivors, tree_in
@@ -38,11 +38,11 @@ def test_prune_timeout_and_exit(place, tmp_path, request):
             shell(TREE.replace("\nwait", "\nuntil [ -e go ]; do sleep 0.05; done")), env={"PIDS": "e"}
         )
         trees = {pruned.number: tree_in(tmp_path / "pruned"), exited.number: tree_in(tmp_path / "e")}
-        trials.executor.stop(pruned.number, "pruned")
+        trials.backend.stop(pruned.number, "pruned")
         (tmp_path / "go").touch()
-        for order, outcome in ((pruned, "pruned"), (exited, "complete")):
-            assert trials.finished(order).outcome == outcome
-            assert not survivors(trees[order.number])
+        for job, outcome in ((pruned, "pruned"), (exited, "complete")):
+            assert trials.finished(job).outcome == outcome
+            assert not survivors(trees[job.number])
         timed = trials.submit(shell(TREE), env={"PIDS": "timed"}, timeout=3)
         trials.started(timed)
         tree = tree_in(tmp_path / "timed")
@@ -66,7 +66,7 @@ class Run:
             "command": "sh train.sh ${x}",
             "space": {"x": [1]},
             "env": {"PIDS": "pids"},
-            "objective": {"metric": "loss", "goal": "minimize"},
+            "objective": {"metric": "loss", "objective": "minimize"},
             "budget": {"trials": 1},
         }
         (folder / "s.yaml").write_text(json.dumps(sweep))
@@ -141,12 +141,12 @@ def test_kill_9_of_a_clusters_raylet(tmp_path):
         node = cluster.add_node(cpus=1)
         keeper = psutil.Process(node.pid)
         with joined(cluster, tmp_path) as trials:
-            order = trials.submit(shell(TREE), env={"PIDS": "pids"})
+            job = trials.submit(shell(TREE), env={"PIDS": "pids"})
             tree = tree_in(tmp_path / "pids")
             keeper.suspend()  # a stock cluster has none
             try:
                 named_below(node.pid, "raylet")[0].kill()
-                finished = trials.finished(order)
+                finished = trials.finished(job)
                 assert not survivors(tree)
             finally:
                 keeper.resume()
@@ -154,11 +154,11 @@ def test_kill_9_of_a_clusters_raylet(tmp_path):
 
 
 def test_kill_9_of_the_supervisor(trials, tmp_path):
-    order = trials.submit(shell(TREE), env={"PIDS": "pids"})
+    job = trials.submit(shell(TREE), env={"PIDS": "pids"})
     main, *others = tree_in(tmp_path / "pids")
     try:
         main.parent().kill()
-        assert trials.finished(order).lost
+        assert trials.finished(job).lost
         # Nothing ties a daemon with an empty environment to its trial any more. It ends with the embedded Ray.
         assert [process.environ() for process in survivors([main, *others])] == [{}]
     finally:
@@ -178,8 +178,8 @@ def test_where_orphans_cannot_be_adopted_the_session_and_the_mark_find_them(tmp_
 
 def test_term_comes_first_and_a_bystander_is_left_alone(trials, tmp_path):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=tmp_path) as bystander:
-        order = trials.submit(shell("trap 'sleep 0.5; echo saved; exit' TERM; echo loss: 0.5; sleep 600 & wait"))
-        trials.until(lambda: trials.points(order))
-        trials.executor.stop(order.number, "interrupted")
-        assert trials.finished(order).tail.endswith("saved")
+        job = trials.submit(shell("trap 'sleep 0.5; echo saved; exit' TERM; echo loss: 0.5; sleep 600 & wait"))
+        trials.until(lambda: trials.points(job))
+        trials.backend.stop(job.number, "interrupted")
+        assert trials.finished(job).tail.endswith("saved")
         assert bystander.poll() is None

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from sweeps.errors import SpecError
-from sweeps.events import LATE_VALUES, Needs, Started
+from sweeps.core.errors import SpecError
+from sweeps.core.events import Started
+from sweeps.core.job import LATE_VALUES, Resources
 from tests.clusters import Cluster
 from tests.execution.conftest import joined
 from tests.execution.test_trainer import SURROUNDINGS, assert_as_from_the_shell
@@ -16,79 +17,79 @@ from tests.execution.trials import TREE, Trials, output_of, python, shell, survi
 # Each node has its own device numbers, as if its owner had chosen them, so that a number names a GPU.
 DEVICES = ("4,5", "10,11", "20,21")
 HOLD = 'echo "on [$CUDA_VISIBLE_DEVICES]"; until [ -e "$GATE" ]; do sleep 0.05; done; echo loss: 0.5'
-TWO_NODES = Needs(gpus=1, nodes=2)
+TWO_NODES = Resources(gpus=1, nodes=2)
 
 
 @pytest.fixture(scope="module")
-def executor(tmp_path_factory):
+def backend(tmp_path_factory):
     with Cluster() as cluster:
         for devices, resources in zip(DEVICES, ({}, {"licence": 1}, {"accelerator_type:T4": 1}), strict=True):
             cluster.add_node(gpus=2, resources=resources, env={"CUDA_VISIBLE_DEVICES": devices})
         with joined(cluster, None) as trials:
-            yield trials.executor
+            yield trials.backend
 
 
 @pytest.fixture
-def trials(executor, tmp_path):
-    return Trials(executor, tmp_path)
+def trials(backend, tmp_path):
+    return Trials(backend, tmp_path)
 
 
 def hold(trials, needs, gate="gate"):
-    return trials.submit(shell(HOLD), needs=needs, env={"GATE": gate})
+    return trials.submit(shell(HOLD), resources=needs, env={"GATE": gate})
 
 
 def release(trials, orders, gate="gate"):
     (trials.folder / gate).touch()
-    assert {trials.finished(order).outcome for order in orders} == {"complete"}
+    assert {trials.finished(job).outcome for job in orders} == {"complete"}
 
 
 def fill(trials, needs):
-    trials.executor.expect([needs])
+    trials.backend.expect([needs])
     orders = []
-    while trials.executor.wants_more():
+    while trials.backend.has_room():
         orders.append(hold(trials, needs))
     return orders
 
 
 def test_every_whole_gpu_trial_has_a_gpu_to_itself(trials):
-    assert trials.executor.has_gpus
-    orders = fill(trials, Needs(gpus=1))
-    devices = [trials.started(order).devices for order in orders]
+    assert trials.backend.has_gpus
+    orders = fill(trials, Resources(gpus=1))
+    devices = [trials.started(job).devices for job in orders]
     assert sorted(devices) == sorted((device,) for device in ",".join(DEVICES).split(","))
     release(trials, orders)
-    assert [output_of(order).splitlines()[0] for order in orders] == [f"on [{one}]" for (one,) in devices]
+    assert [output_of(job).splitlines()[0] for job in orders] == [f"on [{one}]" for (one,) in devices]
 
 
 def test_mixed_widths_never_share_a_gpu(trials):
     # mkdir fails if another trial holds the device.
     script = 'd=$(echo $CUDA_VISIBLE_DEVICES | tr , " "); mkdir $d && sleep 0.1 && rmdir $d && echo loss: 0.5'
-    trials.executor.expect([Needs(gpus=1), Needs(gpus=2)])
+    trials.backend.expect([Resources(gpus=1), Resources(gpus=2)])
     orders = []
     for width in itertools.islice(itertools.cycle([1, 2, 1, 1, 2]), 30):
-        trials.until(trials.executor.wants_more)
-        orders.append(trials.submit(shell(script), needs=Needs(gpus=width)))
-    assert {trials.finished(order).outcome for order in orders} == {"complete"}
-    assert all(len(trials.started(order).devices) == order.needs.gpus for order in orders)
+        trials.until(trials.backend.has_room)
+        orders.append(trials.submit(shell(script), resources=Resources(gpus=width)))
+    assert {trials.finished(job).outcome for job in orders} == {"complete"}
+    assert all(len(trials.started(job).devices) == job.resources.gpus for job in orders)
 
 
 def test_fractions_pack_onto_one_device(trials):
-    orders = [hold(trials, Needs(gpus=0.5)) for _ in range(2)]
+    orders = [hold(trials, Resources(gpus=0.5)) for _ in range(2)]
     assert trials.started(orders[0]).devices == trials.started(orders[1]).devices
     release(trials, orders)
 
 
 def test_a_trial_without_gpus_sees_none_and_is_not_nice(trials, tmp_path):
-    order = trials.submit(python(SURROUNDINGS))
-    trials.finished(order)
-    seen = json.loads(output_of(order))
+    job = trials.submit(python(SURROUNDINGS))
+    trials.finished(job)
+    seen = json.loads(output_of(job))
     assert seen["env"]["CUDA_VISIBLE_DEVICES"] == ""
     assert_as_from_the_shell(seen, tmp_path)
-    assert sorted(path.name for path in Path(order.folder).iterdir()) == ["output.txt", "sweep-metrics.jsonl"]
+    assert sorted(path.name for path in Path(job.folder).iterdir()) == ["output.txt", "sweep-metrics.jsonl"]
 
 
 def test_custom_resources_and_accelerator_types_choose_the_node(trials):
-    licensed = [hold(trials, Needs(gpus=1, custom=(("licence", 1),))) for _ in range(2)]
-    typed = hold(trials, Needs(gpus=2, accelerator="T4"))
+    licensed = [hold(trials, Resources(gpus=1, custom=(("licence", 1),))) for _ in range(2)]
+    typed = hold(trials, Resources(gpus=2, accelerator="T4"))
     assert sorted(trials.started(typed).devices) == ["20", "21"]
     assert trials.started(licensed[0]).devices[0] in ("10", "11")
     assert not trials.seen(licensed[1], Started)
@@ -98,14 +99,14 @@ def test_custom_resources_and_accelerator_types_choose_the_node(trials):
 @pytest.mark.parametrize(
     ("needs", "message"),
     [
-        (Needs(gpus=4), "needs 4 GPUs, but the cluster has 3 nodes with 2 GPUs"),
-        (Needs(gpus=1, nodes=4), "on each of 4 nodes"),
+        (Resources(gpus=4), "needs 4 GPUs, but the cluster has 3 nodes with 2 GPUs"),
+        (Resources(gpus=1, nodes=4), "on each of 4 nodes"),
     ],
 )
 def test_a_request_that_can_never_be_met_is_refused(trials, needs, message):
     with pytest.raises(SpecError, match=message):
-        trials.executor.expect([needs])
-    assert message in trials.run(("true",), needs=needs).cause
+        trials.backend.expect([needs])
+    assert message in trials.run(("true",), resources=needs).cause
 
 
 def test_a_two_node_trial_meets_at_its_master(trials):
@@ -121,31 +122,31 @@ def test_a_two_node_trial_meets_at_its_master(trials):
             print("loss: 99.5")
     """
     late = (LATE_VALUES[name] for name in ("node_rank", "master_addr", "port"))
-    order = trials.submit((*python(source), *late), needs=TWO_NODES)
-    finished = trials.finished(order)
+    job = trials.submit((*python(source), *late), resources=TWO_NODES)
+    finished = trials.finished(job)
     assert (finished.outcome, finished.value) == ("complete", 0.25)
-    assert output_of(order, "output.node1.txt") == "loss: 99.5\n"
-    devices = trials.started(order).devices
+    assert output_of(job, "output.node1.txt") == "loss: 99.5\n"
+    devices = trials.started(job).devices
     assert len({next(node for node in DEVICES if device in node.split(",")) for device in devices}) == 2
 
 
 def test_each_node_reads_its_own_rank_in_a_rendered_file(trials, tmp_path):
     folder = tmp_path / "trials" / "ranks"
     files = {"conf/a.yaml": f"loss: {LATE_VALUES['node_rank']}.5\n"}
-    order = trials.submit(("cat", f"{folder}/conf/a.yaml"), needs=TWO_NODES, folder=str(folder), files=files)
-    finished = trials.finished(order)
+    job = trials.submit(("cat", f"{folder}/conf/a.yaml"), resources=TWO_NODES, folder=str(folder), files=files)
+    finished = trials.finished(job)
     assert (finished.outcome, finished.value) == ("complete", 0.5)
-    assert output_of(order, "output.node1.txt") == "loss: 1.5\n"
+    assert output_of(job, "output.node1.txt") == "loss: 1.5\n"
 
 
 def test_a_failure_on_one_node_ends_the_others(trials, tmp_path):
     crash = "until [ -e go ]; do sleep 0.05; done; echo 'ValueError: bad shard'; exit 2"
     script = f"if [ {LATE_VALUES['node_rank']} = 1 ]; then {crash}; fi\n{TREE}"
-    order = trials.submit(shell(script), needs=TWO_NODES, env={"PIDS": "pids"})
-    trials.started(order)
+    job = trials.submit(shell(script), resources=TWO_NODES, env={"PIDS": "pids"})
+    trials.started(job)
     tree = tree_in(tmp_path / "pids")
     (tmp_path / "go").touch()
-    finished = trials.finished(order)
+    finished = trials.finished(job)
     assert (finished.outcome, finished.cause) == ("crashed", "node 1: exit status 2: ValueError: bad shard")
     assert not survivors(tree)
-    release(trials, fill(trials, Needs(gpus=2)))  # its placement group is gone
+    release(trials, fill(trials, Resources(gpus=2)))  # its placement group is gone

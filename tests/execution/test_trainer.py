@@ -9,9 +9,11 @@ from pathlib import Path
 
 import psutil
 
-from sweeps.events import LATE_VALUES, Goal, Pattern, is_kept
-from sweeps.execution import environment
-from sweeps.scraping import read_observations
+from sweeps.core.events import is_kept
+from sweeps.core.job import LATE_VALUES, Pattern
+from sweeps.core.objective import Objective
+from sweeps.execution.worker import environment
+from sweeps.metrics import read_observations
 from tests.clusters import wait_until
 from tests.execution.trials import output_of, python, shell
 
@@ -35,11 +37,11 @@ def assert_as_from_the_shell(seen, folder):
 
 
 def test_the_trainer_gets_the_users_shell(trials, tmp_path):
-    order = trials.submit(python(SURROUNDINGS), env={"EXTRA": "1"})
-    trials.finished(order)
-    seen = json.loads(output_of(order))
+    job = trials.submit(python(SURROUNDINGS), env={"EXTRA": "1"})
+    trials.finished(job)
+    seen = json.loads(output_of(job))
     assert_as_from_the_shell(seen, tmp_path)
-    changed = {name for name, _ in seen["env"].items() ^ trials.executor.shell_env.items()} - {"LC_CTYPE"}
+    changed = {name for name, _ in seen["env"].items() ^ trials.backend.shell_env.items()} - {"LC_CTYPE"}
     ours = {"OMP_NUM_THREADS", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "SWEEP_PROCESS_MARK", "PWD"}
     assert changed == ours | {"EXTRA"}
 
@@ -61,11 +63,11 @@ def test_late_values_reach_the_command_the_environment_and_the_files(trials):
     port, interpreter = LATE_VALUES["port"], LATE_VALUES["python"]
     source = "import os, socket, sys; socket.create_server(('127.0.0.1', int(sys.argv[1]))); print(os.environ['P'])"
     fields = {"env": {"P": port}, "files": {"conf/a.yaml": f"port: {port}\nrank: {LATE_VALUES['node_rank']}\r\n"}}
-    order = trials.submit((interpreter, "-c", source, port), **fields)
-    assert trials.finished(order).exit_code == 0
-    command = trials.started(order).command
-    assert command[0] == sys.executable and output_of(order) == f"{command[-1]}\n"
-    assert Path(order.folder, "conf/a.yaml").read_bytes() == f"port: {command[-1]}\nrank: 0\r\n".encode()
+    job = trials.submit((interpreter, "-c", source, port), **fields)
+    assert trials.finished(job).exit_code == 0
+    command = trials.started(job).command
+    assert command[0] == sys.executable and output_of(job) == f"{command[-1]}\n"
+    assert Path(job.folder, "conf/a.yaml").read_bytes() == f"port: {command[-1]}\nrank: 0\r\n".encode()
 
 
 def test_a_reserved_port_goes_to_nobody_else(monkeypatch):
@@ -84,12 +86,12 @@ def test_a_trainer_that_never_flushes_is_seen_line_by_line(trials, tmp_path):
             while not os.path.exists(f"seen{epoch}"):
                 time.sleep(0.01)
     """
-    order = trials.submit(python(source))
+    job = trials.submit(python(source))
     for epoch in (1, 2, 3):
-        trials.until(lambda epoch=epoch: len(trials.points(order)) == epoch)
-        assert output_of(order).count("\n") == epoch
+        trials.until(lambda epoch=epoch: len(trials.points(job)) == epoch)
+        assert output_of(job).count("\n") == epoch
         (tmp_path / f"seen{epoch}").touch()
-    assert trials.finished(order).value == 0.3
+    assert trials.finished(job).value == 0.3
 
 
 def test_a_reader_that_has_stopped_does_not_hold_the_trainer_up(trials, tmp_path):
@@ -103,8 +105,8 @@ def test_a_reader_that_has_stopped_does_not_hold_the_trainer_up(trials, tmp_path
         print("loss: 0.1")
         open("done", "w")
     """
-    order = trials.submit(python(source))
-    trials.until(lambda: trials.points(order))
+    job = trials.submit(python(source))
+    trials.until(lambda: trials.points(job))
     workers = [child for child in psutil.Process().children(recursive=True) if child.name().startswith("ray::run_")]
     assert len(workers) == 1
     workers[0].send_signal(signal.SIGSTOP)
@@ -113,24 +115,24 @@ def test_a_reader_that_has_stopped_does_not_hold_the_trainer_up(trials, tmp_path
         wait_until((tmp_path / "done").exists)
     finally:
         workers[0].send_signal(signal.SIGCONT)
-    assert trials.finished(order).value == 0.1
+    assert trials.finished(job).value == 0.1
 
 
 def test_the_two_streams_do_not_cut_into_each_others_lines(trials):
-    order = trials.submit(shell("printf 'loss: 0.5'; sleep 0.02; echo '7 warnings' >&2; sleep 0.02; echo 5"))
-    assert trials.finished(order).value == 0.55
+    job = trials.submit(shell("printf 'loss: 0.5'; sleep 0.02; echo '7 warnings' >&2; sleep 0.02; echo 5"))
+    assert trials.finished(job).value == 0.55
 
 
 def test_a_long_series_is_thinned_in_events_and_whole_on_disk(trials):
     lines = 30_001
     source = f"print(''.join(f'step {{i}} loss: {{abs(i - 20001)}}.5\\n' for i in range({lines})), end='')"
-    order = trials.submit(python(source), goal=Goal("loss", False, "best"))
-    assert trials.finished(order).value == 0.5
-    positions = [point.position for point in trials.points(order)]
+    job = trials.submit(python(source), objective=Objective("loss", "minimize", "best"))
+    assert trials.finished(job).value == 0.5
+    positions = [point.position for point in trials.points(job)]
     assert positions[:512] == list(range(512)) and positions[-1] == lines - 1
     assert 20001 not in positions and len(positions) < 1000
-    assert output_of(order).count("\n") == lines
-    assert len(list(read_observations(Path(order.folder, "sweep-metrics.jsonl")))) == lines
+    assert output_of(job).count("\n") == lines
+    assert len(list(read_observations(Path(job.folder, "sweep-metrics.jsonl")))) == lines
 
 
 def test_a_million_points_thin_to_about_a_thousand():
@@ -139,9 +141,9 @@ def test_a_million_points_thin_to_about_a_thousand():
 
 def test_a_trainer_that_clears_its_folder_loses_no_log(trials, tmp_path):
     folder = tmp_path / "trials" / "cleared"
-    order = trials.submit(shell(f"echo loss: 0.9; rm -r {folder}; mkdir {folder}; echo loss: 0.2"), folder=str(folder))
-    assert trials.finished(order).value == 0.2
-    assert output_of(order) == "loss: 0.9\nloss: 0.2\n"
+    job = trials.submit(shell(f"echo loss: 0.9; rm -r {folder}; mkdir {folder}; echo loss: 0.2"), folder=str(folder))
+    assert trials.finished(job).value == 0.2
+    assert output_of(job) == "loss: 0.9\nloss: 0.2\n"
 
 
 def test_metric_files_are_found_in_a_workdir_that_looks_like_a_glob(trials, tmp_path):

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import psutil
 
-from sweeps.events import Finished, Goal, Order, Progress, Started
+from sweeps.core.events import Finished, Progress, Started
+from sweeps.core.job import Job
+from sweeps.core.objective import Objective
 from tests.clusters import wait_until
 
 # A main process, a child, a child in its own session that ignores TERM, and a daemon with an empty environment.
@@ -57,26 +59,26 @@ def survivors(processes):
 
 
 class Trials:
-    def __init__(self, executor, folder):
-        self.executor, self.folder = executor, folder
+    def __init__(self, backend, folder):
+        self.backend, self.folder = backend, folder
         self.events = defaultdict(list)
 
-    def order(self, command, **fields):
+    def job(self, command, **fields):
         number = next(_numbers)
-        defaults = {"goal": Goal("loss", maximize=False), "folder": str(self.folder / "trials" / str(number))}
-        return Order(number, command, **{"workdir": str(self.folder), **defaults, **fields})
+        defaults = {"objective": Objective("loss", "minimize"), "folder": str(self.folder / "trials" / str(number))}
+        return Job(number, command, **{"workdir": str(self.folder), **defaults, **fields})
 
     def submit(self, command, **fields):
-        self.executor.submit(order := self.order(command, **fields))
-        return order
+        self.backend.submit(job := self.job(command, **fields))
+        return job
 
     def take_events(self, timeout=0.05):
-        for event in self.executor.events(timeout):
+        for event in self.backend.events(timeout):
             assert not self.seen(event, Finished), "an event came after the last"
             self.events[event.number].append(event)
 
-    def seen(self, order, kind):
-        return [event for event in self.events[order.number] if isinstance(event, kind)]
+    def seen(self, job, kind):
+        return [event for event in self.events[job.number] if isinstance(event, kind)]
 
     def until(self, condition, limit=120):
         deadline = time.monotonic() + limit
@@ -85,18 +87,18 @@ class Trials:
             self.take_events()
         return result
 
-    def started(self, order):
-        return self.until(lambda: self.seen(order, Started))[0]
+    def started(self, job):
+        return self.until(lambda: self.seen(job, Started))[0]
 
-    def finished(self, order):
-        return self.until(lambda: self.seen(order, Finished))[0]
+    def finished(self, job):
+        return self.until(lambda: self.seen(job, Finished))[0]
 
     def run(self, command, **fields):
         return self.finished(self.submit(command, **fields))
 
-    def points(self, order):
-        return [point for event in self.seen(order, Progress) for point in event.points]
+    def points(self, job):
+        return [point for event in self.seen(job, Progress) for point in event.points]
 
 
-def output_of(order, name="output.txt"):
-    return Path(order.folder, name).read_text()
+def output_of(job, name="output.txt"):
+    return Path(job.folder, name).read_text()

@@ -3,11 +3,12 @@
 import math
 from collections import Counter, deque
 
-from sweeps.events import Point
-from sweeps.records import TrialRecord
+from sweeps.core.events import Point
+from sweeps.core.objective import Objective
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.space import Choice, Range, Space
+from sweeps.definition.sweep import Budget, SamplerSettings, Sweep
 from sweeps.search import Search
-from sweeps.spec.space import Choice, Range, Space
-from sweeps.spec.sweep import Budget, Objective, Sampler, Sweep
 
 UNIT = Range(low=0, high=1)
 LR = Range(low=1e-5, high=1, log=True)
@@ -24,7 +25,7 @@ def sweep_of(parameters, trials=None, sampler="auto", seed=1, goal="minimize", c
         command=("train",),
         space=Space(parameters=parameters, constraints=constraints),
         budget=Budget(trials=trials),
-        sampler=Sampler(kind=sampler, seed=seed),
+        sampler=SamplerSettings(kind=sampler, seed=seed),
         **rest,
     )
 
@@ -35,7 +36,7 @@ def begin(search, records, affordable=None):
         return None
     record = TrialRecord(len(records), **vars(proposal))
     records.append(record)
-    search.started(record)
+    search.on_start(record)
     return record
 
 
@@ -46,14 +47,14 @@ def end(search, record, result):
     elif isinstance(result, list):
         for index, point in enumerate(result):
             record.curve.append(point if isinstance(point, Point) else Point(index, point, epoch=index + 1))
-            if search.should_prune(record):
+            if search.on_report(record) == "stop":
                 record.outcome = "pruned"
                 break
         else:
             record.outcome, record.value = "complete", record.curve[-1].value
     else:
         record.outcome, record.value = "complete", result
-    search.finished(record)
+    search.on_end(record)
 
 
 def run(sweep, train=lambda record: 1.0, history=(), slots=1, stop_after=math.inf, **factories):

@@ -6,10 +6,10 @@ import math
 import optuna
 import pytest
 
-from sweeps.errors import SpecError
-from sweeps.records import TrialRecord
-from sweeps.spec.space import Choice, Computed, Distribution, Fixed, Range
-from sweeps.spec.sweep import Baseline
+from sweeps.core.errors import SpecError
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.space import Choice, Computed, Distribution, Fixed, Range
+from sweeps.definition.sweep import Baseline
 from tests.search.harness import LR, ROLES, SIZES, UNIT, bowl, counts, run, settings, sweep_of
 
 RATES = [10 ** (-n / 4) for n in range(2, 20)]

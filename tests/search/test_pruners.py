@@ -5,11 +5,11 @@ import math
 import optuna
 import pytest
 
-from sweeps.events import Point
-from sweeps.records import TrialRecord
+from sweeps.core.events import Point
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.space import Fixed
+from sweeps.definition.sweep import PrunerSettings
 from sweeps.search import Search
-from sweeps.spec.space import Fixed
-from sweeps.spec.sweep import Pruner
 from tests.search.harness import UNIT, end, sweep_of
 
 EPOCHS = 40
@@ -24,7 +24,7 @@ class Race:
 
     def __init__(self, kind, space=None, grace=None, rule=None, **rest):
         factory = optuna.pruners.MedianPruner if kind == "factory" else None
-        pruner = rule or Pruner(kind="none" if factory else kind, grace=grace, bands=(2, 6, 18))
+        pruner = rule or PrunerSettings(kind="none" if factory else kind, grace=grace, bands=(2, 6, 18))
         sweep = sweep_of({"x": UNIT, **(space or {})}, 999, "random", pruner=pruner, **rest)
         self.again = lambda: Search(sweep, self.records, pruner_factory=factory)
         self.records = []
@@ -33,7 +33,7 @@ class Race:
     def begin(self, kind="search", **params):
         record = TrialRecord(len(self.records), {"x": 0.5, **params}, kind)
         self.records.append(record)
-        self.search.started(record)
+        self.search.on_start(record)
         return record
 
     def enter(self, values, kind="search", **params):
@@ -85,7 +85,7 @@ def test_some_trials_are_nobodys_peers(kind, outsider):
         record.curve = [Point(n, value, n + 1) for n, value in enumerate(curve(-9))]
         record.mismatch = "epochs" * (outsider == "mismatch")
         if outsider == "interrupted":
-            race.search.should_prune(record)
+            race.search.on_report(record)
         end(race.search, record, "interrupted" if outsider == "interrupted" else -9.0)
     assert {record.outcome for record in race.field().records[30:]} == {"complete"}
 
@@ -152,7 +152,7 @@ def test_a_curve_that_starts_again_is_judged_afresh(kind):
     race = Race(kind).field()
     record = race.begin()
     record.curve = [Point(n, 99, n + 1) for n in range(30)]
-    race.search.should_prune(record)
+    race.search.on_report(record)
     record.curve = []
     end(race.search, record, curve(-1))
     assert record.outcome == "complete"
@@ -186,7 +186,7 @@ def test_bands_count_logged_values_and_judge_by_the_value_there_or_the_best(stri
     def logged(*values):
         return [Point(n, value, epoch=100 * n) for n, value in enumerate(values)]
 
-    race = Race("bands", rule=Pruner(kind="bands", bands=(2,), eta=2, strict=strict))
+    race = Race("bands", rule=PrunerSettings(kind="bands", bands=(2,), eta=2, strict=strict))
     for level in (3, 2, 1):
         race.enter(logged(*[level] * 6))
     record = race.enter(logged(0, 9, 9, 9, 9, 9))

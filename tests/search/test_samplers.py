@@ -6,9 +6,9 @@ import warnings
 import optuna
 import pytest
 
+from sweeps.definition.space import Choice, Range
+from sweeps.definition.sweep import LrRule
 from sweeps.search.samplers import tpe
-from sweeps.spec.space import Choice, Range
-from sweeps.spec.sweep import LrRule
 from tests.search.harness import LR, ROLES, SIZES, UNIT, bowl, counts, miss, run, settings, sweep_of
 
 SLIDING = {"roles": ROLES, "lr_slide": 1, "lr_rule": LrRule(exponent=1, base_lr=3e-3, base_batch_size=128)}

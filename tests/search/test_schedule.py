@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweeps.records import TrialRecord
+from sweeps.core.objective import Objective
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.space import Range
+from sweeps.definition.sweep import Baseline
 from sweeps.search import Search
-from sweeps.spec.space import Range
-from sweeps.spec.sweep import Baseline, Objective
 from tests.search.harness import UNIT, begin, counts, end, run, settings, sweep_of
 
 SPACE = {"x": UNIT, "bs": (16, 64, 256)}

@@ -2,9 +2,9 @@
 
 import math
 
-from sweeps.records import TrialRecord
+from sweeps.core.trial import TrialRecord
 from sweeps.search.pruners.base import PeerPruner
-from sweeps.search.pruners.progress import Standing, Track, Unit
+from sweeps.search.pruners.progress import Standing, TrialProgress, Unit
 
 
 class BandsPruner(PeerPruner):
@@ -13,11 +13,11 @@ class BandsPruner(PeerPruner):
     def unit_for(self, record: TrialRecord) -> Unit | None:
         return "values" if record.curve else None
 
-    def rung_after(self, track: Track, distance: float) -> float:
+    def rung_after(self, track: TrialProgress, distance: float) -> float:
         # W&B numbers logged values from 0: band 3 is the fourth.
         return min((band + 1 for band in self.sweep.pruner.bands if band + 1 > distance), default=math.inf)
 
-    def is_hopeless(self, track: Track, passed: list[Standing]) -> bool:
+    def is_hopeless(self, track: TrialProgress, passed: list[Standing]) -> bool:
         standing, rule = track.standings[-1], self.sweep.pruner
         peers = self.peers_at(track, standing.rung)
         cutoff = peers[min(int(len(peers) / rule.eta), len(peers) - 1)]

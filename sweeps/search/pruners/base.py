@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable
 
-from sweeps.records import TrialRecord
-from sweeps.search.pruners.progress import Standing, Track, Unit, every_rung, unit_of
-from sweeps.spec.sweep import Sweep
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.sweep import Sweep
+from sweeps.search.pruners.progress import Standing, TrialProgress, Unit, every_rung, unit_of
 
 
 class Peers:
@@ -16,13 +16,13 @@ class Peers:
     def __init__(self) -> None:
         self._values: dict[Hashable, list[float]] = defaultdict(list)
 
-    def at(self, track: Track, rung: float, bracket: int = 0) -> list[float]:
+    def at(self, track: TrialProgress, rung: float, bracket: int = 0) -> list[float]:
         return self._values[track.group, track.unit, rung, bracket]
 
-    def add(self, track: Track, rung: float, value: float, bracket: int = 0) -> None:
+    def add(self, track: TrialProgress, rung: float, value: float, bracket: int = 0) -> None:
         bisect.insort(self.at(track, rung, bracket), value)
 
-    def remove(self, track: Track, rung: float, value: float, bracket: int = 0) -> None:
+    def remove(self, track: TrialProgress, rung: float, value: float, bracket: int = 0) -> None:
         values = self.at(track, rung, bracket)
         del values[bisect.bisect_left(values, value)]
 
@@ -30,29 +30,29 @@ class Peers:
 class Pruner(ABC):
     def __init__(self, sweep: Sweep) -> None:
         self.sweep = sweep
-        self._tracks: dict[int, Track] = {}
+        self._tracks: dict[int, TrialProgress] = {}
         self._horizons: dict[Hashable, float] = {}
 
     @abstractmethod
-    def is_hopeless(self, track: Track, passed: list[Standing]) -> bool:
+    def is_hopeless(self, track: TrialProgress, passed: list[Standing]) -> bool:
         """Whether to stop a trial that may be stopped. `passed` are the rungs that it reached just now."""
 
-    def rung_after(self, track: Track, distance: float) -> float:
+    def rung_after(self, track: TrialProgress, distance: float) -> float:
         return every_rung(distance)
 
     def unit_for(self, record: TrialRecord) -> Unit | None:
         return unit_of(record.curve, ended=record.outcome is not None)
 
-    def on_rung(self, track: Track, standing: Standing) -> None:  # noqa: B027
+    def on_rung(self, track: TrialProgress, standing: Standing) -> None:  # noqa: B027
         """A trial has reached a rung."""
 
-    def on_end(self, track: Track, record: TrialRecord) -> None:  # noqa: B027
+    def on_end(self, track: TrialProgress, record: TrialRecord) -> None:  # noqa: B027
         """A trial has ended."""
 
-    def on_withdrawal(self, track: Track) -> None:  # noqa: B027
+    def on_withdrawal(self, track: TrialProgress) -> None:  # noqa: B027
         """A curve no longer counts: it will be run again, or was not the objective's."""
 
-    def horizon(self, track: Track) -> float | None:
+    def horizon(self, track: TrialProgress) -> float | None:
         """How far a whole run goes: the furthest that a complete trial went, in this group if there is one."""
         return self._horizons.get((track.unit, track.group)) or self._horizons.get(track.unit)
 
@@ -79,14 +79,16 @@ class Pruner(ABC):
                 self._horizons[key] = max(self._horizons.get(key, 0), track.distance)
         self.on_end(track, record)
 
-    def _follow(self, record: TrialRecord) -> tuple[Track | None, list[Standing]]:
+    def _follow(self, record: TrialRecord) -> tuple[TrialProgress | None, list[Standing]]:
         if record.number in self._tracks and not self._tracks[record.number].follows(record.curve):
             self.on_withdrawal(self._tracks.pop(record.number))
         if record.number not in self._tracks:
             unit = self.unit_for(record)
             if unit is None:
                 return None, []
-            self._tracks[record.number] = Track(self.sweep, record, unit, lambda far: self.rung_after(track, far))
+            self._tracks[record.number] = TrialProgress(
+                self.sweep, record, unit, lambda far: self.rung_after(track, far)
+            )
         track = self._tracks[record.number]
         passed = track.advance(record.curve)
         for standing in passed:
@@ -104,16 +106,16 @@ class PeerPruner(Pruner):
     def score(self, standing: Standing) -> float:
         return standing.value
 
-    def bracket(self, track: Track) -> int:
+    def bracket(self, track: TrialProgress) -> int:
         return 0
 
-    def peers_at(self, track: Track, rung: float) -> list[float]:
+    def peers_at(self, track: TrialProgress, rung: float) -> list[float]:
         """Best first, with the trial's own score among them."""
         return self._peers.at(track, rung, self.bracket(track))
 
-    def on_rung(self, track: Track, standing: Standing) -> None:
+    def on_rung(self, track: TrialProgress, standing: Standing) -> None:
         self._peers.add(track, standing.rung, self.score(standing), self.bracket(track))
 
-    def on_withdrawal(self, track: Track) -> None:
+    def on_withdrawal(self, track: TrialProgress) -> None:
         for standing in track.standings:
             self._peers.remove(track, standing.rung, self.score(standing), self.bracket(track))

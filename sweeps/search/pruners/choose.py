@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from sweeps.definition.sweep import Sweep
 from sweeps.search.pruners.bands import BandsPruner
 from sweeps.search.pruners.base import Pruner
-from sweeps.search.pruners.careful import CarefulPruner
 from sweeps.search.pruners.halving import AshaPruner, HyperbandPruner
 from sweeps.search.pruners.median import MedianPruner
-from sweeps.spec.sweep import Sweep
+from sweeps.search.pruners.quantile import QuantilePruner
 
 PRUNERS: dict[str, Callable[[Sweep], Pruner]] = {
-    "auto": CarefulPruner,
+    "auto": QuantilePruner,
     "median": MedianPruner,
     "asha": AshaPruner,
     "hyperband": HyperbandPruner,

@@ -7,11 +7,11 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
-from sweeps.records import TrialRecord
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.sweep import Sweep
 from sweeps.search.pruners.base import Pruner
-from sweeps.search.pruners.progress import Standing, Track, every_rung
+from sweeps.search.pruners.progress import Standing, TrialProgress, every_rung
 from sweeps.search.studies import memory_study
-from sweeps.spec.sweep import Sweep
 
 EVERY_STEP_UNTIL = 1024
 
@@ -25,12 +25,12 @@ class CustomPruner(Pruner):
         self._studies: dict[Hashable, optuna.Study] = {}
         self._trials: dict[int, optuna.Trial] = {}
 
-    def rung_after(self, track: Track, distance: float) -> float:
+    def rung_after(self, track: TrialProgress, distance: float) -> float:
         if track.unit == "samples" or distance >= EVERY_STEP_UNTIL:
             return every_rung(max(distance, 0.9))
         return max(math.floor(distance) + 1, 0)
 
-    def on_rung(self, track: Track, standing: Standing) -> None:
+    def on_rung(self, track: TrialProgress, standing: Standing) -> None:
         if track.number not in self._trials:
             key = track.group, track.unit
             if key not in self._studies:
@@ -39,18 +39,18 @@ class CustomPruner(Pruner):
         value = -standing.value if self.sweep.objective.maximize else standing.value
         self._trials[track.number].report(value if math.isfinite(value) else math.nan, int(standing.rung))
 
-    def on_end(self, track: Track, record: TrialRecord) -> None:
+    def on_end(self, track: TrialProgress, record: TrialRecord) -> None:
         if record.outcome == "complete":
             self._tell(track, TrialState.COMPLETE, record.value)
         else:
             self._tell(track, TrialState.PRUNED if record.outcome == "pruned" else TrialState.FAIL)
 
-    def on_withdrawal(self, track: Track) -> None:
+    def on_withdrawal(self, track: TrialProgress) -> None:
         self._tell(track, TrialState.FAIL)
 
-    def is_hopeless(self, track: Track, passed: list[Standing]) -> bool:
+    def is_hopeless(self, track: TrialProgress, passed: list[Standing]) -> bool:
         return bool(passed) and bool(self._trials[track.number].should_prune())
 
-    def _tell(self, track: Track, state: TrialState, value: float | None = None) -> None:
+    def _tell(self, track: TrialProgress, state: TrialState, value: float | None = None) -> None:
         if trial := self._trials.pop(track.number, None):
             self._studies[track.group, track.unit].tell(trial, value, state)

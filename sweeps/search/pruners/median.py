@@ -2,10 +2,10 @@
 
 import math
 
-from sweeps.records import TrialRecord
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.sweep import Sweep
 from sweeps.search.pruners.base import Peers, Pruner
-from sweeps.search.pruners.progress import Standing, Track
-from sweeps.spec.sweep import Sweep
+from sweeps.search.pruners.progress import Standing, TrialProgress
 
 STARTUP_TRIALS = 5  # Optuna's default
 
@@ -15,12 +15,12 @@ class MedianPruner(Pruner):
         super().__init__(sweep)
         self._complete = Peers()
 
-    def on_end(self, track: Track, record: TrialRecord) -> None:
+    def on_end(self, track: TrialProgress, record: TrialRecord) -> None:
         if record.outcome == "complete":
             for standing in track.standings:
                 self._complete.add(track, standing.rung, standing.value)
 
-    def is_hopeless(self, track: Track, passed: list[Standing]) -> bool:
+    def is_hopeless(self, track: TrialProgress, passed: list[Standing]) -> bool:
         if not passed:
             return False
         standing = passed[-1]

@@ -6,11 +6,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from sweeps.events import Point
-from sweeps.records import TrialRecord
+from sweeps.core.events import Point
+from sweeps.core.trial import TrialRecord
+from sweeps.definition.space import is_number
+from sweeps.definition.sweep import Sweep
 from sweeps.search.window import batch_size_of, role_value
-from sweeps.spec.space import is_number
-from sweeps.spec.sweep import Sweep
 
 Unit = Literal["epochs", "samples", "values"]
 Ladder = Callable[[float], float]  # the first rung above a distance
@@ -47,7 +47,7 @@ def unit_of(curve: list[Point], ended: bool) -> Unit | None:
     return "values" if first.step is None else "samples"
 
 
-class Track:
+class TrialProgress:
     """Follows one trial's curve, reading each point once."""
 
     def __init__(self, sweep: Sweep, record: TrialRecord, unit: Unit, ladder: Ladder) -> None:

@@ -4,8 +4,8 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from sweeps.definition.sweep import Sweep
 from sweeps.search.groups import Group, Params
-from sweeps.spec.sweep import Sweep
 
 
 class Sampler(ABC):

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sweeps.definition.sweep import Sweep
 from sweeps.search.groups import Group
 from sweeps.search.samplers.base import Sampler
 from sweeps.search.samplers.grid import GridSampler
 from sweeps.search.samplers.sequences import QmcSampler, RandomSampler
 from sweeps.search.samplers.tpe import TpeSampler
 from sweeps.search.window import lr_extent
-from sweeps.spec.sweep import Sweep
 
 MOST_MODELLED_PARAMETERS = 8
 
@@ -21,7 +21,7 @@ def choose_sampler(sweep: Sweep, groups: Sequence[Group], factory: Callable[[], 
         return CustomSampler(factory)
     kind = sweep.sampler.kind
     if kind == "auto" and _has_ridge(sweep):
-        from sweeps.search.ridge.sampler import RidgeSampler
+        from sweeps.search.samplers.lr_model.sampler import RidgeSampler
 
         return RidgeSampler(sweep, groups)
     if kind in ("auto", "tpe"):

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from sweeps.search.groups import Group, Params, identity
+from sweeps.core.values import identity
+from sweeps.search.groups import Group, Params
 from sweeps.search.samplers.base import Sampler
+from sweeps.search.samplers.optuna_adapter import OptunaAdapter
 from sweeps.search.samplers.sequences import RandomSampler
-from sweeps.search.samplers.view import View
 
 MOST_FORBIDDEN_DRAWS = 100
 
@@ -15,14 +16,14 @@ class CustomSampler(Sampler):
     def __init__(self, factory: Callable[[], Any]) -> None:
         self._factory = factory
         self._random = RandomSampler()
-        self._views: dict[Group, View] = {}
+        self._views: dict[Group, OptunaAdapter] = {}
         self._earlier: dict[Group, set[Any]] = {}
 
     def suggest(self, group: Group) -> Params | None:
         if not group.free:
             return self._random.suggest(group)
         if group not in self._views:
-            self._views[group] = View(group, self._factory(), group.ended)
+            self._views[group] = OptunaAdapter(group, self._factory(), group.ended)
             self._earlier[group] = set(group.tried)
         view, earlier = self._views[group], self._earlier[group]
         view.catch_up()

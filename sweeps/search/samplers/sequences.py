@@ -5,7 +5,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 
-from sweeps.errors import SpecError
+from sweeps.core.errors import SpecError
 from sweeps.search.groups import Group, Params
 from sweeps.search.samplers.base import Sampler, seeded
 from sweeps.search.samplers.grid import GridSampler

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sweeps.records import TrialRecord
+from sweeps.core.trial import TrialRecord
 from sweeps.search.groups import Group, Params
 from sweeps.search.samplers.base import Sampler, seeded
 from sweeps.search.samplers.sequences import RandomSampler
 from sweeps.search.window import BELOW_ONE
 
 if TYPE_CHECKING:
-    from sweeps.search.hazard import Hazard
-    from sweeps.search.samplers.view import View
+    from sweeps.search.failure_model import FailureModel
+    from sweeps.search.samplers.optuna_adapter import OptunaAdapter
 
 STARTUP_TRIALS = 10  # Optuna's default
 ATTEMPTS = 3
@@ -29,7 +29,7 @@ class TpeSampler(Sampler):
         self.repeats_nothing = repeats_nothing
         self._groups = groups
         self._random = RandomSampler(repeats_nothing)
-        self._views: dict[Group, View] = {}
+        self._views: dict[Group, OptunaAdapter] = {}
 
     def suggest(self, group: Group) -> Params | None:
         if len(group.ended) < STARTUP_TRIALS or not group.free:
@@ -65,22 +65,22 @@ class TpeSampler(Sampler):
         return any(each.failures for each in self._groups) and self._hazard.is_doomed(group, params)
 
     @cached_property
-    def _hazard(self) -> "Hazard":
-        from sweeps.search.chart import Chart
-        from sweeps.search.hazard import Hazard
+    def _hazard(self) -> "FailureModel":
+        from sweeps.search.encoding import Encoding
+        from sweeps.search.failure_model import FailureModel
 
-        return Hazard(Chart(self._groups[0].sweep), self._groups)
+        return FailureModel(Encoding(self._groups[0].sweep), self._groups)
 
-    def _view(self, group: Group) -> "View":
+    def _view(self, group: Group) -> "OptunaAdapter":
         from optuna.samplers import TPESampler
 
-        from sweeps.search.samplers.view import View
+        from sweeps.search.samplers.optuna_adapter import OptunaAdapter
 
         if group not in self._views or self._views[group].size >= LARGEST_VIEW:
             # With the same seed, a continued sweep would draw the same numbers again.
             seed = seeded(group.sweep, "tpe", group.compared, group.drawn).getrandbits(32)
             sampler = TPESampler(n_startup_trials=STARTUP_TRIALS, seed=seed)
-            self._views[group] = View(group, sampler, _digest(group), smooth=True)
+            self._views[group] = OptunaAdapter(group, sampler, _digest(group), smooth=True)
         self._views[group].catch_up()
         return self._views[group]
 

@@ -7,8 +7,8 @@ from sweeps.ui.options import DEFAULT_RESULTS, AsJson, Name, Results
 
 def best(name: Name, results: Results = DEFAULT_RESULTS, as_json: AsJson = False) -> None:
     """Show each group's winner, as a variant to paste into your config and as a command."""
-    from sweeps import strict_json
     from sweeps.analysis.findings import Findings
+    from sweeps.core import strict_json
     from sweeps.store import open_sweep
     from sweeps.ui.report import sections
     from sweeps.ui.report.printed import print_sections

@@ -15,7 +15,7 @@ def dashboard(
     results: Results = DEFAULT_RESULTS,
 ) -> None:
     """Serve the Optuna dashboard on 127.0.0.1, with the trials' logs."""
-    from sweeps.errors import SpecError
+    from sweeps.core.errors import SpecError
     from sweeps.store.folder import find_sweep, list_sweeps, read_definition
     from sweeps.ui.dashboard_server import serve
     from sweeps.ui.terminal import warn

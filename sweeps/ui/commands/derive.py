@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sweeps import strict_json
+from sweeps.core import strict_json
 from sweeps.ui.options import AsJson
 
 if TYPE_CHECKING:
-    from sweeps.variants import Derivation
+    from sweeps.configs import Derivation
 
 LISTED = 8  # values or keys in one cell
 
@@ -21,7 +21,7 @@ def derive(
     as_json: AsJson = False,
 ) -> None:
     """Show the space derived from config variants, and why."""
-    from sweeps.variants import derive_paths
+    from sweeps.configs import derive_paths
 
     derivation = derive_paths(*paths, base=base)
     if as_json:

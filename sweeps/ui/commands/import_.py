@@ -15,13 +15,13 @@ def import_(
     """Add old runs to a sweep. They cost no budget, and win only if their fixed settings match."""
     from sweeps.analysis.cells import label
     from sweeps.api import prepare
-    from sweeps.errors import SpecError
-    from sweeps.importing import add_runs, read_runs
-    from sweeps.store import open_writer
-    from sweeps.ui.progress import Progress
+    from sweeps.core.errors import SpecError
+    from sweeps.history.importing import add_runs, read_runs
+    from sweeps.history.opening import open_writer
+    from sweeps.ui.progress import ProgressDisplay
     from sweeps.ui.terminal import console, table
 
-    progress = Progress()
+    progress = ProgressDisplay()
     loaded = prepare(file, name, None, progress)
     old = read_runs(loaded, runs)
     folder = results / loaded.sweep.name

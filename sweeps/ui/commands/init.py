@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from sweeps.errors import SpecError
+from sweeps.core.errors import SpecError
 
 
 def init(
@@ -31,7 +31,7 @@ def init(
 
     For example: sweep init --variants configs/ --log old.log -- python train.py --config configs/base.yaml
     """
-    from sweeps.spec.starter import draft_sweep_file
+    from sweeps.sweep_file.init import draft_sweep_file
 
     if os.path.lexists(output):
         raise SpecError(f"{output} exists already, and is left as it is; choose another name with --output")
@@ -50,8 +50,8 @@ def init(
 
 
 def _warn_of_problems(path: Path) -> None:
-    from sweeps.spec.load import load_spec
-    from sweeps.spec.orders import check_program
+    from sweeps.jobs.build import check_program
+    from sweeps.sweep_file.load import load_spec
     from sweeps.ui.terminal import warn
 
     try:

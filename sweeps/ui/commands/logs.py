@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sweeps.errors import SpecError
+from sweeps.core.errors import SpecError
 from sweeps.ui.options import DEFAULT_RESULTS, Name, Results
 
 POLL_SECONDS = 0.2

@@ -5,8 +5,8 @@ from sweeps.ui.options import DEFAULT_RESULTS, AsJson, Name, Results
 
 def report(name: Name, results: Results = DEFAULT_RESULTS, as_json: AsJson = False) -> None:
     """Show what a sweep found, and write it to report.html in the sweep's folder."""
-    from sweeps import strict_json
     from sweeps.analysis.findings import Findings
+    from sweeps.core import strict_json
     from sweeps.store import open_sweep
     from sweeps.ui.report import write_html
     from sweeps.ui.report.printed import print_full

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sweeps.errors import SpecError, SweepError
+from sweeps.core.errors import SpecError, SweepError
 from sweeps.ui.options import DEFAULT_RESULTS, Results
 
 
@@ -40,7 +40,7 @@ def run(
             return
         stored = api.execute(loaded, options, progress)
 
-    from sweeps.analysis.cells import has_result
+    from sweeps.definition.ranking import has_result
     from sweeps.ui.report import print_summary
 
     if any(map(has_result, stored.records)):

@@ -1,10 +1,10 @@
 """`sweep schema`."""
 
-from sweeps import strict_json
+from sweeps.core import strict_json
 
 
 def schema() -> None:
     """Print the JSON Schema of a sweep file, for an editor's completion and checks."""
-    from sweeps.spec.file import json_schema
+    from sweeps.sweep_file.schema import json_schema
 
     print(strict_json.dumps(json_schema(), indent=2))

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sweeps import strict_json
-from sweeps.errors import SpecError, did_you_mean
+from sweeps.core import strict_json
+from sweeps.core.errors import SpecError, did_you_mean
 from sweeps.ui.options import AsJson
 
 if TYPE_CHECKING:
-    from sweeps.events import Pattern
-    from sweeps.scraping import Scrape, Series
+    from sweeps.core.job import Pattern
+    from sweeps.metrics import Scrape, Series
 
 _SPARKS = "▁▂▃▄▅▆▇█"
 _SPARK_WIDTH = 20
@@ -31,13 +31,13 @@ def scrape(
     as_json: AsJson = False,
 ) -> None:
     """Show the metrics and settings that a sweep would read in a log."""
-    from sweeps.scraping import aggregate
-    from sweeps.scraping.whole import scrape_packed
+    from sweeps.metrics import aggregate
+    from sweeps.metrics.read_file import scrape_packed
 
     objective = None
     patterns: tuple[Pattern, ...] = ()
     if sweep:
-        from sweeps.spec.load import read_scoring
+        from sweeps.sweep_file.load import read_scoring
 
         objective, patterns, files = read_scoring(sweep)
         metric = metric or objective.metric
@@ -114,7 +114,7 @@ def _sparkline(values: list[float]) -> str:
 
 
 def _best(series: "Series", maximize: bool | None) -> str:
-    from sweeps.scraping.vocabulary import is_better_high
+    from sweeps.metrics.vocabulary import is_better_high
 
     finite = list(filter(math.isfinite, series.values))
     if not finite:
@@ -151,7 +151,7 @@ def _shortened(text: str, width: int) -> str:
 
 
 def _print_verdict(found: "Scrape", score: dict[str, Any]) -> None:
-    from sweeps.scraping.vocabulary import is_setting
+    from sweeps.metrics.vocabulary import is_setting
 
     print()
     if found.config and not score:

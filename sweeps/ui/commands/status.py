@@ -15,9 +15,9 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show how far a sweep has come, and why trials failed."""
+    from sweeps.core.strict_json import dumps
     from sweeps.store import open_sweep
     from sweeps.store.reader import open_all
-    from sweeps.strict_json import dumps
     from sweeps.ui import status_view
     from sweeps.ui.terminal import warn
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sweeps.errors import SpecError
+from sweeps.core.errors import SpecError
 from sweeps.ui.options import DEFAULT_RESULTS, AsJson, Name, Results
 
 

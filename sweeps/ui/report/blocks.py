@@ -19,7 +19,7 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     title: str
     blocks: Sequence[str | Table | Code]
 

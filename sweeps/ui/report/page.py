@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from plotly.offline import get_plotlyjs
 
-from sweeps import strict_json
 from sweeps.analysis.findings import Findings
+from sweeps.core import strict_json
 from sweeps.ui.report import plots, sections
-from sweeps.ui.report.blocks import Code, Section, Table
+from sweeps.ui.report.blocks import Code, ReportSection, Table
 from sweeps.ui.report.winners import paste_sections
 from sweeps.ui.terminal import show
 
@@ -37,7 +37,7 @@ def render_page(stored: "StoredSweep", findings: Findings) -> str:
         _section(scaling, [landscape, response]),
         _section(sections.warnings_section(findings), style="warnings"),
         _section(sections.effects_section(findings)),
-        _section(Section("Learning curves", [legend]) if curves else None, [curves]),
+        _section(ReportSection("Learning curves", [legend]) if curves else None, [curves]),
         _section(sections.speed_section(findings), [plots.front(findings)]),
         _section(sections.importance_section(findings), [plots.importance(findings)]),
         _section(sections.failures_section(findings)),
@@ -67,7 +67,7 @@ def render_page(stored: "StoredSweep", findings: Findings) -> str:
 """
 
 
-def _section(section: Section | None, figures: Sequence[plots.Figure | None] = (), style: str = "") -> str:
+def _section(section: ReportSection | None, figures: Sequence[plots.Figure | None] = (), style: str = "") -> str:
     """The figures go before the section's first table, unless it opens with one."""
     if section is None:
         return ""

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from sweeps.analysis.axes import axis_of
-from sweeps.analysis.cells import cell_of, has_result, is_evidence, label, score, searched_role, split
+from sweeps.analysis.cells import cell_of, label, score, searched_role, split
 from sweeps.analysis.findings import Findings
-from sweeps.records import TrialRecord
-from sweeps.spec.values import is_number
+from sweeps.core.trial import TrialRecord
+from sweeps.core.values import is_number
+from sweeps.definition.ranking import has_result, is_evidence
 
 Figure = dict[str, Any]
 Item = TypeVar("Item")

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from sweeps.analysis.findings import Findings
 from sweeps.ui.report import sections
-from sweeps.ui.report.blocks import Code, Section, Table
+from sweeps.ui.report.blocks import Code, ReportSection, Table
 from sweeps.ui.terminal import console, printable, table
 
 
@@ -34,7 +34,7 @@ def print_full(findings: Findings) -> None:
     print_sections(findings, [part(findings) for part in parts])
 
 
-def print_sections(findings: Findings, parts: Iterable[Section | None]) -> None:
+def print_sections(findings: Findings, parts: Iterable[ReportSection | None]) -> None:
     out = console()
     out.print(printable(f"{findings.sweep.name}: {sections.headline(findings)}"), soft_wrap=True)
     for section in filter(None, parts):

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from sweeps.analysis.best import Best
-from sweeps.analysis.cautions import some
 from sweeps.analysis.cells import label, spelled
 from sweeps.analysis.findings import Findings
 from sweeps.analysis.intervals import Interval
-from sweeps.ui.report.blocks import Section, Table, bounded
+from sweeps.analysis.warnings import some
+from sweeps.ui.report.blocks import ReportSection, Table, bounded
 from sweeps.ui.terminal import duration
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def headline(findings: Findings) -> str:
     return f"{objective.goal} {objective.metric} ({objective.aggregate}); {trials}"
 
 
-def best_section(findings: Findings) -> Section | None:
+def best_section(findings: Findings) -> ReportSection | None:
     sweep, winners = findings.sweep, findings.best
     if not winners:
         return None
@@ -49,7 +49,7 @@ def best_section(findings: Findings) -> Section | None:
         notes.append(
             "A repeated winner's value is the mean of its runs, without one that was picked for being the best."
         )
-    return Section("Best settings", [*bounded(header, rows), *notes])
+    return ReportSection("Best settings", [*bounded(header, rows), *notes])
 
 
 def _own_variant(best: Best) -> tuple[str | None, Any]:
@@ -60,12 +60,14 @@ def _own_variant(best: Best) -> tuple[str | None, Any]:
     return f"{own.baseline} ({differing or 'the winner'})", own.outcome if own.value is None else own.value
 
 
-def scaling_section(findings: Findings, brief: bool = False) -> Section | None:
+def scaling_section(findings: Findings, brief: bool = False) -> ReportSection | None:
     if not findings.asks_scaling:
         return None
     title, scaling = "Learning rate against batch size", findings.scaling
     if scaling is None:
-        return Section(title, ["No exponent: it takes two batch sizes with several trials on both sides of the best."])
+        return ReportSection(
+            title, ["No exponent: it takes two batch sizes with several trials on both sides of the best."]
+        )
     from sweeps.analysis.scaling import RULES
 
     roles = findings.sweep.roles
@@ -84,7 +86,7 @@ def scaling_section(findings: Findings, brief: bool = False) -> Section | None:
     if scaling.breaks_at is not None:
         lines.append(f"The law stops holding at {roles['batch_size']}={spelled(scaling.breaks_at)}.")
     if brief:
-        return Section(title, lines)
+        return ReportSection(title, lines)
     if scaling.breaks_at is None:
         lines.append(
             "No batch size clearly leaves the law."
@@ -92,12 +94,12 @@ def scaling_section(findings: Findings, brief: bool = False) -> Section | None:
             else "It takes four batch sizes to see where the law stops holding."
         )
     rows = [[*map(spelled, one.group.values()), f"{one.lr:.3g}", _span(one.interval, ".3g")] for one in scaling.optima]
-    return Section(
+    return ReportSection(
         title, [*lines, *bounded([*scaling.optima[0].group, f"fitted best {roles['lr']}", "95% interval"], rows)]
     )
 
 
-def effects_section(findings: Findings, brief: bool = False) -> Section | None:
+def effects_section(findings: Findings, brief: bool = False) -> ReportSection | None:
     if not findings.effects:
         return None
     fraction = _is_fraction(findings)
@@ -110,7 +112,7 @@ def effects_section(findings: Findings, brief: bool = False) -> Section | None:
     header = ["key", "change", "at", "difference", "95% interval", "verdict", "from"]
     unit = ", in points (hundredths)" if fraction else ""
     note = f"The change in {findings.sweep.objective.metric}{unit}, with each value at its own best settings."
-    return Section("Effects", [*bounded(header, rows), note])
+    return ReportSection("Effects", [*bounded(header, rows), note])
 
 
 def _is_fraction(findings: Findings) -> bool:
@@ -134,7 +136,7 @@ def _effect_row(key: str, where: str | None, contrast: "Contrast", fraction: boo
     ]
 
 
-def speed_section(findings: Findings) -> Section | None:
+def speed_section(findings: Findings) -> ReportSection | None:
     speed, metric = findings.speed, findings.sweep.objective.metric
     if not speed.front:
         return None
@@ -150,7 +152,7 @@ def speed_section(findings: Findings) -> Section | None:
         for one in speed.groups
     ]
     front = [[record.number, _time(record.seconds), record.value, label(record.params)] for record in speed.front]
-    return Section(
+    return ReportSection(
         "Throughput and time to target",
         [
             *bounded([*header, f"winner's time to target {spelled(speed.target)}"], rows),
@@ -160,32 +162,36 @@ def speed_section(findings: Findings) -> Section | None:
     )
 
 
-def importance_section(findings: Findings) -> Section | None:
+def importance_section(findings: Findings) -> ReportSection | None:
     title = "Parameter importance"
     if findings.importance:
         rows = [[key, f"{share:.0%}"] for key, share in findings.importance.items()]
-        return Section(title, [Table(["parameter", "share"], rows), "These hold for the settings that were tried."])
+        return ReportSection(
+            title, [Table(["parameter", "share"], rows), "These hold for the settings that were tried."]
+        )
     if findings.best and len(findings.sweep.space.searched) > 1:
-        return Section(title, ["The trials are too few, or too noisy, to rank the parameters."])
+        return ReportSection(title, ["The trials are too few, or too noisy, to rank the parameters."])
     return None
 
 
-def failures_section(findings: Findings) -> Section | None:
+def failures_section(findings: Findings) -> ReportSection | None:
     rows = [[one.outcome, len(one.trials), some(one.trials), one.cause[:300] or None] for one in findings.failures]
-    return Section("Failures", bounded(["outcome", "count", "trials", "commonest cause"], rows) if rows else ["None."])
+    return ReportSection(
+        "Failures", bounded(["outcome", "count", "trials", "commonest cause"], rows) if rows else ["None."]
+    )
 
 
-def cost_section(findings: Findings) -> Section:
+def cost_section(findings: Findings) -> ReportSection:
     costs, pruned = findings.costs, findings.outcomes.get("pruned", 0)
     line = f"Spent {costs.gpu_hours:.3g} GPU hours, in {duration(costs.trial_hours * 3600)} of trials."
     if not pruned:
-        return Section("Cost", [f"{line} No trial was pruned, so none were saved."])
+        return ReportSection("Cost", [f"{line} No trial was pruned, so none were saved."])
     saved = f"{costs.gpu_hours_saved:.3g} GPU hours ({duration(costs.trial_hours_saved * 3600)} of trials)"
-    return Section("Cost", [f"{line} Pruning {pruned} saved about {saved}."])
+    return ReportSection("Cost", [f"{line} Pruning {pruned} saved about {saved}."])
 
 
-def warnings_section(findings: Findings) -> Section | None:
-    return Section("Warnings", findings.warnings) if findings.warnings else None
+def warnings_section(findings: Findings) -> ReportSection | None:
+    return ReportSection("Warnings", findings.warnings) if findings.warnings else None
 
 
 def _span(interval: Interval | None, style: str) -> str | None:

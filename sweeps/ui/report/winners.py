@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 from sweeps.analysis.best import Best
 from sweeps.analysis.cells import label
-from sweeps.analysis.reproduce import Reproducer
-from sweeps.ui.report.blocks import MAX_ROWS, Code, Section
+from sweeps.jobs.reproduce import Reproducer
+from sweeps.ui.report.blocks import MAX_ROWS, Code, ReportSection
 from sweeps.ui.terminal import printable
 
 if TYPE_CHECKING:
     from sweeps.store import StoredSweep
 
 
-def paste_sections(stored: "StoredSweep", winners: Sequence[Best]) -> list[Section]:
+def paste_sections(stored: "StoredSweep", winners: Sequence[Best]) -> list[ReportSection]:
     if not winners:
         return []
     winners = winners[:MAX_ROWS]
@@ -25,8 +25,12 @@ def paste_sections(stored: "StoredSweep", winners: Sequence[Best]) -> list[Secti
         notes.append(
             "These reuse each trial's name or folder. If your trainer resumes from checkpoints, move those away first."
         )
-    parts = [Section("Variants to paste into your config", [*reproducer.notes, Code(snippets)])]
-    return [*parts, Section("Commands that reproduce them", [*notes, Code("\n".join(commands))])] if commands else parts
+    parts = [ReportSection("Variants to paste into your config", [*reproducer.notes, Code(snippets)])]
+    return (
+        [*parts, ReportSection("Commands that reproduce them", [*notes, Code("\n".join(commands))])]
+        if commands
+        else parts
+    )
 
 
 def _caption(best: Best) -> str:

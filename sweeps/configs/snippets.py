@@ -1,0 +1,57 @@
+"""A short variant for the user to keep: it inherits from the base in the way that their own variants do."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from sweeps.configs.config import Config, Place
+from sweeps.configs.editing import changes, with_changes
+from sweeps.configs.formats.tree import Node, from_plain
+from sweeps.configs.formats.writing import dump_tree
+
+
+def snippet(config: Config, values: Mapping[str, Any], variant: str, like: Config | None) -> str:
+    """`like` is a config of the project that names a parent file."""
+    changed, kind = changes(config, values), config.document.format
+    if config.section:
+        return dump_tree(Node({variant: _section_snippet(config, changed)}), kind)
+    header = _comment(f"{variant}{config.path.suffix}, beside {config.path.name}", kind)
+    link: dict[Any, Any] = {}
+    if config.defaults_entry:
+        header = "# @package _global_\n" + header
+        link = {"defaults": [config.defaults_entry, "_self_"]}
+    elif like and like.parent_key is not None:
+        link = {like.parent_key: [config.path.name] if like.own.entries[like.parent_key].is_list else config.path.name}
+    else:
+        header = _comment(f"{variant}: {config.path.name} with these changes", kind)
+    return header + dump_tree(Node(from_plain(link).entries | _only(config, changed).entries), kind)
+
+
+def _section_snippet(config: Config, changed: dict[Place, Node]) -> Node:
+    """Inherits from the base where it has an anchor; else from what the base inherits from."""
+    whole = with_changes(config.own, config.resolved, changed)
+    parent = config.own if config.own.anchor else next(iter(config.own.merged[::-1]), None)
+    if parent is None or not parent.anchor:
+        return whole
+    # A merge is shallow, so a nested block with one change stays whole.
+    differences = {key: node for key, node in whole.entries.items() if not _same(node, parent.entries.get(key))}
+    link = {"<<": Node(parent.anchor, alias=True)}
+    return replace(whole, value=link | differences, flow=False, keys=whole.keys | {"<<": Node("<<", text="<<")})
+
+
+def _same(node: Node, other: Node | None) -> bool:
+    return other is not None and repr(node.plain()) == repr(other.plain())
+
+
+def _only(config: Config, changed: dict[Place, Node]) -> Node:
+    """Just the changes; but a list is replaced whole."""
+    tree = with_changes(config.resolved, config.resolved, changed)
+    kept = {}
+    for place in changed:
+        end = next((at for at in range(len(place)) if (tree.at(*place[:at]) or tree).is_list), len(place))
+        kept[place[:end]] = tree.at(*place[:end]) or tree
+    return with_changes(Node({}), Node({}), kept)
+
+
+def _comment(text: str, kind: str) -> str:
+    return "" if kind == "json" else f"# {text}\n"

@@ -1,0 +1,61 @@
+"""What a worker is told."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sweeps.core.objective import Objective
+
+GRACE = 4.0  # seconds between TERM and KILL, for a trainer that has nothing to save
+
+OUTPUT_FILE = "output.txt"
+# Not `metrics.jsonl`: trainers that write into the trial's folder like that name.
+METRICS_FILE = "sweep-metrics.jsonl"
+
+# Only the worker knows these, so a job carries a token for each. A token is a bare scalar in YAML.
+LATE_VALUES = {name: f"__sweep_{name}_5f1c9e__" for name in ("port", "node_rank", "master_addr", "python")}
+CHECKPOINT = "__sweep_checkpoint_5f1c9e__"  # the newest whole match of Job.checkpoint
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a trial occupies on each of its nodes."""
+
+    gpus: float = 0
+    cpus: float | None = None  # None: the user did not say
+    nodes: int = 1
+    custom: tuple[tuple[str, float], ...] = ()
+    accelerator: str | None = None
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A regex whose named groups are series. With `after`, it applies once that text has been seen."""
+
+    regex: str
+    after: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One trial, or one stretch of it. Paths are the controller's; a worker that cannot see them uses its own."""
+
+    number: int
+    command: tuple[str, ...]
+    workdir: str
+    folder: str  # where the output, the metrics and `files` go
+    objective: Objective
+    series: str | None = None  # once a sweep knows which series its objective means, no other is scored
+    other_metrics: tuple[Objective, ...] = ()  # scored into Finished.values
+    resources: Resources = Resources()
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)  # path relative to `folder` -> text
+    metric_files: tuple[str, ...] = ()  # paths or globs, absolute or relative to `workdir`
+    patterns: tuple[Pattern, ...] = ()
+    encoding: str | None = None  # of the output and the metric files; None is the locale's
+    outputs: tuple[str, ...] = ()  # paths in `workdir` of which the trial gets its own, inside `folder`
+    timeout: float | None = None
+    stall_timeout: float | None = None
+    grace: float = GRACE
+    resume: bool = False  # `folder` holds an earlier stretch, whose output and metrics this one extends
+    checkpoint: str | None = None  # a glob, absolute or relative to `folder`
+    stop_at: int | None = None  # pause once the objective has this many values, earlier stretches included

@@ -1,6 +1,0 @@
-"""YAML, JSON and TOML files, read within limits and without running anything in them."""
-
-from sweeps.documents.reading import Document, read_document, read_text
-from sweeps.documents.writing import dump_yaml
-
-__all__ = ["Document", "dump_yaml", "read_document", "read_text"]

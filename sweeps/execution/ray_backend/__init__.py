@@ -1,0 +1,1 @@
+"""Jobs as Ray tasks. The only package that imports Ray."""

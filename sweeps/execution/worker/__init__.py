@@ -1,0 +1,1 @@
+"""Runs one job on one node, whatever the back end."""

@@ -1,0 +1,1 @@
+"""Earlier results: importing old runs, and continuing an edited sweep."""

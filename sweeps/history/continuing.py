@@ -1,0 +1,52 @@
+"""What becomes of stored trials when a sweep is taken up again, perhaps edited."""
+
+from dataclasses import replace
+
+from optuna.storages import JournalStorage
+
+from sweeps.core.errors import SpecError
+from sweeps.definition.sweep import Sweep
+from sweeps.history.migration import migrate, set_aside
+from sweeps.store.changes import ambiguity, incomparable_changes, may_cure, needs_migration
+from sweeps.store.folder import JOURNAL
+from sweeps.store.reader import StoredSweep
+
+
+def reconcile(stored: StoredSweep, storage: JournalStorage, new: Sweep, accept_changes: bool) -> str | None:
+    """Returns None if the journal stands as it was, else what to tell the user."""
+    if not stored.records:
+        (stored.folder / JOURNAL).unlink()
+        return ""
+    old, changes = stored.sweep, incomparable_changes(stored.sweep, new)
+    own = [record for record in stored.records if record.kind != "imported" and not record.superseded]
+    is_ambiguous = [record for record in own if record.rivals]
+    if any(record.outcome in ("complete", "pruned") for record in own):
+        if changes and not accept_changes:
+            raise SpecError(
+                f"The sweep has changed, so new results would not be comparable with those in {stored.folder}:\n"
+                + "".join(f"  {change}\n" for change in changes)
+                + "Start another sweep with --name, or keep the old results beside the new with --accept-changes."
+            )
+        # With --accept-changes, a metric that is the very name of one of the rivals is a choice.
+        for record in is_ambiguous if old.objective.metric == new.objective.metric else ():
+            if not (accept_changes and new.objective.metric in record.rivals):
+                raise SpecError(ambiguity(new, record, has_results=True))
+    elif own and (changes or stored.ending == "broken" or any(may_cure(old, new, record) for record in own)):
+        return _start_afresh(stored, storage, new)
+    if changes or is_ambiguous or needs_migration(old, new):
+        return f"The study was migrated to the edited sweep. Its backup is {migrate(stored, storage, new)}."
+    return None
+
+
+def _start_afresh(stored: StoredSweep, storage: JournalStorage, new: Sweep) -> str:
+    if not any(record.source for record in stored.records):
+        return (
+            f"No earlier trial gave a result, so the sweep starts afresh. They are kept in {set_aside(stored.folder)}."
+        )
+    # Imported runs keep their numbers, so the failed trials must stay too.
+    records = [
+        record if record.kind == "imported" else replace(record, superseded=True, clock=0, rivals=[])
+        for record in stored.records
+    ]
+    backup = migrate(replace(stored, records=records), storage, new)
+    return f"No earlier trial gave a result, so they cost no budget and run again. The study's backup is {backup}."

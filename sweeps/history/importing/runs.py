@@ -1,0 +1,87 @@
+"""Reading old runs, before anything is stored."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from sweeps.analysis.warnings import some
+from sweeps.core.errors import SpecError
+from sweeps.history.imported_params import ImportedParams
+from sweeps.history.importing.folders import logs_in, refuse_several_runs, runs_in, scrape_run
+from sweeps.history.importing.naming import variant_named
+from sweeps.jobs.loaded import LoadedSweep
+from sweeps.metrics import Scrape
+
+
+@dataclass(frozen=True)
+class OldRun:
+    path: Path
+    scraped: Scrape
+    params: dict[str, Any]
+    baseline: str | None  # the variant whose values these are
+    variant_settings: dict[str, Any] | None
+    mismatch: str
+    warnings: list[str]
+
+    @property
+    def log(self) -> Path | None:
+        """Its console output, if that is at hand as text."""
+        if self.path.is_dir():
+            return max(logs_in(self.path), key=lambda log: log.stat().st_size, default=None)
+        is_text = self.path.is_file() and "tfevents" not in self.path.name and self.path.suffix != ".gz"
+        return self.path if is_text else None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for a copy of the run, wherever it lies."""
+        series = sorted((one.name, one.values) for one in self.scraped.series)
+        content = json.dumps([series, self.scraped.config], sort_keys=True, default=str)
+        return hashlib.sha256(content.encode()).hexdigest()
+
+
+def read_runs(loaded: LoadedSweep, paths: Sequence[Path]) -> list[OldRun]:
+    """All of them, or an error that names each one that cannot be placed in the sweep."""
+    runs, faults = [], []
+    read = cache(partial(scrape_run, loaded))  # telling a folder's runs apart has read them already
+    for path in (run for given in paths for run in runs_in(loaded, given.expanduser(), read)):
+        try:
+            runs.append(_read_run(loaded, path, read))
+        except SpecError as error:
+            faults.append(f"\n  {path}: {error}")
+    if faults:
+        raise SpecError(f"nothing was imported, because of these runs:{''.join(faults)}")
+    return runs
+
+
+def _read_run(loaded: LoadedSweep, path: Path, read: Callable[[Path], Scrape]) -> OldRun:
+    sweep, variants = loaded.sweep, loaded.variants
+    refuse_several_runs(loaded, path)
+    scraped = read(path)
+    variant = variant_named(variants, path, scraped.config)
+    variant_settings = variants.settings(variant) if variants and variant else None
+    settings = ImportedParams(sweep, scraped.config, variant_settings)
+    params = settings.params()
+    differences = settings.differences(params)
+
+    warnings = list(scraped.warnings)
+    if not sweep.permits(params):
+        warnings.append("it breaks a constraint, so it cannot win")
+    elif not differences:
+        for key, value in settings.unset_lengths(params).items():
+            warnings.append(
+                f"it ran with {key}={value}, which the sweep does not set; its trials may train for longer or shorter"
+            )
+        if tolerated := settings.tolerated(params):
+            warnings.append(f"it has another {some(tolerated)}, which is taken not to matter")
+        if unchecked := settings.unchecked(params):
+            warnings.append(f"it does not state {some(unchecked)}; they are taken to be the sweep's")
+        epochs = [epoch for one in scraped.series for epoch in one.epochs or () if epoch is not None]
+        planned = settings.planned_epochs(params)
+        if scraped.outcome == "ok" and epochs and planned and max(epochs) < planned - 1:
+            warnings.append(f"it ends at epoch {max(epochs):g} of {planned:g}, so it may have been cut short")
+    baseline = variant if settings.are_the_variants(params) else None
+    return OldRun(path, scraped, params, baseline, variant_settings, "; ".join(differences), warnings)

@@ -1,6 +1,0 @@
-"""Runs from before the sweep, as trials of its study."""
-
-from sweeps.importing.runs import OldRun, read_runs
-from sweeps.importing.storing import add_runs
-
-__all__ = ["OldRun", "add_runs", "read_runs"]

@@ -1,0 +1,1 @@
+"""A trial's parameters as a command, an environment and files."""

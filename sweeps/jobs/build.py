@@ -1,0 +1,106 @@
+"""A trial's parameters, as the order that a worker carries out."""
+
+import json
+import math
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sweeps.core.job import GRACE, LATE_VALUES, Job, Resources
+from sweeps.definition.sweep import Sweep
+from sweeps.jobs.filling import Filling
+from sweeps.jobs.logged_params import echo_warnings
+from sweeps.jobs.param_usage import config_keys, placeholders_used, plain_values, selects_section, uses_config
+from sweeps.jobs.program import check_program
+from sweeps.jobs.resources import needs_of, possible_needs
+from sweeps.jobs.wandb_offline import offline_environment, offline_files
+
+if TYPE_CHECKING:
+    from sweeps.jobs.loaded import LoadedSweep
+
+__all__ = ["check_program", "config_values", "echo_warnings", "locally", "make_job", "possible_needs"]
+
+ARGUMENTS_FILE = "sweep-args.json"
+_ON_ONE_MACHINE = {"python": sys.executable, "port": "29500", "node_rank": "0", "master_addr": "127.0.0.1"}
+
+
+def locally(text: str) -> str:
+    """With what only a worker knows filled in for a run by hand."""
+    for name, late in LATE_VALUES.items():
+        text = text.replace(late, _ON_ONE_MACHINE[name])
+    return text
+
+
+def make_job(
+    loaded: "LoadedSweep",
+    number: int,
+    params: Mapping[str, Any],
+    seed: int,
+    folder: Path,
+    variant: str,
+    has_gpus: bool,
+    resume: bool = False,
+) -> Job:
+    sweep = loaded.sweep
+    folder = Path(folder).absolute()
+    values = sweep.space.values(params)
+    needs = needs_of(sweep, values, has_gpus)
+    own = _own_values(number, seed, folder, variant, needs)
+    filling = Filling(sweep, values, own)
+
+    files: dict[str, str] = {}
+    if uses_config(sweep) and loaded.variants and sweep.base is not None:
+        if "${sweep.config}" in str(values):  # a parameter holds the path, so it is needed first
+            own["sweep.config"] = str(folder / loaded.variants.render(sweep.base, {}, variant).main)
+        changed = config_values(sweep, filling.parameters())
+        in_place = sweep.base in plain_values(sweep) or not selects_section(sweep)
+        config = loaded.variants.render(sweep.base, changed, variant, in_place)
+        files.update({str(path): text for path, text in config.files.items()})
+        own["sweep.config"] = str(folder / config.main)
+    if "args_json_file" in placeholders_used(sweep):
+        files[ARGUMENTS_FILE] = json.dumps(filling.nested_parameters())
+    env = filling.env()
+    if sweep.wandb:
+        env = offline_environment(folder, env)
+        files |= offline_files(filling.nested_parameters())
+
+    return Job(
+        number=number,
+        command=tuple(filling.command()),
+        workdir=sweep.workdir,
+        folder=str(folder),
+        objective=sweep.objective,
+        other_metrics=sweep.other_metrics,
+        resources=needs,
+        env=env,
+        files=files,
+        metric_files=tuple(map(filling.text, sweep.metric_files)),
+        patterns=sweep.patterns,
+        encoding=sweep.encoding,
+        outputs=sweep.outputs,
+        grace=sweep.resume.grace if sweep.resume else GRACE,
+        resume=resume,
+        checkpoint=filling.text(sweep.resume.checkpoint) if sweep.resume and sweep.resume.checkpoint else None,
+        timeout=sweep.timeout,
+        stall_timeout=sweep.stall_timeout,
+    )
+
+
+def config_values(sweep: Sweep, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a trial's values that are written into its config."""
+    keys = config_keys(sweep)
+    return {key: value for key, value in values.items() if key in keys}
+
+
+def _own_values(number: int, seed: int, folder: Path, variant: str, needs: Resources) -> dict[str, Any]:
+    return {
+        "sweep.trial": number,
+        "sweep.seed": seed,
+        "sweep.trial_dir": str(folder),
+        "sweep.variant": variant,
+        "sweep.gpus": math.ceil(needs.gpus),
+        "sweep.nodes": needs.nodes,
+        "args_json_file": str(folder / ARGUMENTS_FILE),
+        **{f"sweep.{name}": token for name, token in LATE_VALUES.items()},
+    }

@@ -1,0 +1,79 @@
+"""Noticing that a trainer echoed another value than it was given."""
+
+import ast
+import math
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+from sweeps.definition.space import Fixed
+from sweeps.definition.sweep import Sweep
+from sweeps.jobs.placeholders import placeholders_in
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def echo_warnings(sweep: Sweep, params: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:
+    echoed = {_spelling(str(key)): value for key, value in settings.items()}
+    values = sweep.space.values(params)
+    warnings = []
+    for key, given in values.items():
+        parameter = sweep.space.parameters[key]
+        if isinstance(parameter, Fixed) and not sweep.wandb and any(placeholders_in(given)):
+            continue
+        name = next((name for name in _echo_names(sweep, key) if name in echoed), None)
+        if name and not _agree(_literal(given), _literal(echoed[name])):
+            warnings.append(
+                f"{key} was given as {given!r}, but the trainer echoed {echoed[name]!r}; check that it takes effect"
+            )
+    return warnings
+
+
+def _spelling(key: str) -> str:
+    return re.sub(r"[-\s]+", "_", key.strip("-+ ").lower())
+
+
+def _echo_names(sweep: Sweep, key: str) -> list[str]:
+    """The key, its option, or its last part where no other known key ends so."""
+    names = [_spelling(key)]
+    flag = sweep.space.parameters[key].flag
+    if flag and not re.match(r"-*(no|disable)", flag) and not sweep.space.parameters[key].false_flag:
+        names.append(_spelling(flag))
+    last = names[0].rpartition(".")[2]
+    others = {*sweep.space.parameters, *sweep.base_settings} - {key}
+    if last not in ("name", "type") and all(_spelling(other).rpartition(".")[2] != last for other in others):
+        names.append(last)
+    return names
+
+
+def _literal(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if value.lower() in _WORDS:
+        return _WORDS[value.lower()]
+    try:
+        return ast.literal_eval(value) if re.fullmatch(r"[-+.\d\[({'\"][^\\]{0,200}", value) else value
+    except (ValueError, SyntaxError, TypeError):
+        return value
+
+
+def _agree(given: Any, echoed: Any) -> bool:
+    if isinstance(given, int | float) and isinstance(echoed, int | float):
+        return math.isclose(given, echoed, rel_tol=1e-6) or _is_rounded(given, echoed)
+    if isinstance(given, list | tuple) and isinstance(echoed, list | tuple):
+        return len(given) == len(echoed) and all(map(_agree, map(_literal, given), map(_literal, echoed)))
+    if isinstance(echoed, list | tuple) and len(echoed) == 1:  # argparse's nargs
+        return _agree(given, _literal(echoed[0]))
+    if isinstance(given, str) and isinstance(echoed, str):  # an enum, a class or a path made absolute
+        return bool(re.search(rf"(?<![\w-]){re.escape(given.removeprefix('./').rstrip('/'))}(?![\w-])", echoed, re.I))
+    return bool(given == echoed)
+
+
+def _is_rounded(given: float, echoed: float) -> bool:
+    """Whether a long float was printed with fewer digits. 0.12 echoed as 0.1 is more likely a default."""
+    if not (isinstance(given, float) and isinstance(echoed, float) and math.isfinite(given + echoed)):
+        return False
+    last_place = int(Decimal(repr(echoed)).as_tuple().exponent)
+    close = abs(given - echoed) <= 0.5001 * 10.0**last_place
+    return close and (math.isclose(given, echoed, rel_tol=0.05) or (echoed != 0 and last_place <= -4))

@@ -1,0 +1,16 @@
+"""Bytes in, observations out: reads what a trainer prints or writes."""
+
+from sweeps.metrics.observations import Observation, aggregate, append_observations, read_observations
+from sweeps.metrics.read_file import Scrape, Series, scrape
+from sweeps.metrics.reader import Reader
+
+__all__ = [
+    "Observation",
+    "Reader",
+    "Scrape",
+    "Series",
+    "aggregate",
+    "append_observations",
+    "read_observations",
+    "scrape",
+]

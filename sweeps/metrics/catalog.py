@@ -1,0 +1,140 @@
+"""The series seen so far: what each is called, and which of them a user's words mean."""
+
+import re
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from itertools import chain, count
+
+from sweeps.metrics.vocabulary import BEST_WORDS, PHASES, phase_in, spaced, words
+
+MAX_SERIES = 2000
+CONSOLE = "/console"
+
+_PIECES = re.compile(r"([^\W_]+)")
+_UNWANTED = re.compile(r"[^\w@/.+%\U000f0000-\U0010ffff-]+")  # the last range marks numbers in a skeleton
+
+
+def split_label(printed: str) -> tuple[str | None, str]:
+    """`Val Loss`, `val_loss` and `loss/val` are all ("valid", "loss")."""
+    pieces = _PIECES.split(printed.replace("'s ", " ").replace("^", ""))
+    pieces[1::2] = [spaced(word) if phase_in(word) else word for word in pieces[1::2]]
+    pieces = _PIECES.split("".join(pieces).lower())
+    phases = [index for index in range(1, len(pieces), 2) if pieces[index] in PHASES]
+    phase = PHASES[pieces[phases[0]]] if phases else None
+    if phases:
+        index = phases[0]
+        if pieces[index + 2 : index + 3] == ["set"]:
+            del pieces[index + 1 : index + 3]
+        last = index == len(pieces) - 2
+        del pieces[index - last : index + 2 - last]
+    label = re.sub(r"_*([_/@-])_*", r"\1", _UNWANTED.sub("_", "".join(pieces).replace(". ", " ")))
+    return phase, re.sub(r"^%(?=\w)", "", label.strip("_/.-"))
+
+
+@dataclass
+class SeriesEntry:
+    name: str
+    phase: str | None
+    label: str
+    source: str  # "" is the console
+    example: str
+    unit: str | None = None
+    labels: list[str] = field(default_factory=list)  # as printed
+    place: str = ""  # what ends the names from this source, where a trial has several
+
+    @property
+    def local_name(self) -> str:
+        return self.name.removesuffix(self.place)
+
+    @property
+    def is_record(self) -> bool:
+        """Whether it comes from lines that announce a best-so-far."""
+        return self.local_name.endswith(("/best", "-best")) and not self.label.endswith("best")
+
+
+class Catalog:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self.entries: dict[str, SeriesEntry] = {}
+        self.reserved: set[str] = set()  # the names that patterns give
+        self._warn = warn
+        self._matches: dict[str, list[str]] = {}
+        self._by_origin: dict[Hashable, SeriesEntry] = {}
+
+    def add(
+        self, origin: Hashable, entry: SeriesEntry, part: str = "", alternatives: Iterable[str] = ()
+    ) -> SeriesEntry | None:
+        """Names a series `phase/label/part`, or after the first alternative that is free. None if it is not kept.
+
+        The same origin gets the same series, so a file that is read again from its start keeps its names.
+        """
+        origin = (entry.place, origin)
+        if origin in self._by_origin:
+            return self._by_origin[origin]
+        plain = "/".join(filter(None, (entry.phase, entry.label, part)))
+        if plain in self.reserved:
+            return None
+        if len(self.entries) >= MAX_SERIES:
+            self._warn(f"kept only the first {MAX_SERIES:,} series")
+            return None
+        if (first := self.entries.get(plain + entry.place)) and first.source != entry.source:
+            alternatives = ["_".join(words(entry.source.rpartition(".")[0] or entry.source))]
+            self._warn(f"{first.source} and {entry.source} both hold {plain}; the plain name is the first one's")
+        extras = chain(filter(None, alternatives), map(str, count(2)))
+        names = chain([plain], (f"{plain}{'-' if part else '/'}{extra}" for extra in extras))
+        entry.name = next(name + entry.place for name in names if name + entry.place not in self.entries)
+        self._by_origin[origin] = entry
+        return self.keep(entry)
+
+    def keep(self, entry: SeriesEntry) -> SeriesEntry:
+        self.entries[entry.name] = entry
+        self._matches.clear()
+        return entry
+
+    def match(self, metric: str) -> list[str]:
+        if metric not in self._matches:
+            self._matches[metric] = match(metric, self.entries.values())
+        return list(self._matches[metric])
+
+
+def _letters(label: str) -> str:
+    return "".join(words(label))
+
+
+def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:
+    """The series that fit the closest reading of `metric` that any series fits."""
+    entries = list(entries)
+    asked = metric.strip().lower()
+    phase, label = split_label(metric.removesuffix(CONSOLE))
+    wanted = words(label)
+    stem = "/".join(filter(None, (phase, label)))
+    twin = {"valid": "eval", "eval": "valid"}.get(phase or "")
+
+    def in_phase(entry: SeriesEntry) -> bool:
+        return phase is None or entry.phase == phase
+
+    def ends_so(entry: SeriesEntry) -> bool:
+        """`loss` for `Average loss`, but not for `kl_loss` or `best loss`."""
+        spoken = any(" " in printed for printed in entry.labels)
+        parts = words(entry.label)
+        return spoken and bool(wanted) and parts[-len(wanted) :] == wanted and BEST_WORDS.isdisjoint(parts)
+
+    readings: list[Callable[[SeriesEntry], bool]] = [
+        lambda entry: entry.name == asked,
+        lambda entry: entry.local_name in (asked, stem),
+        lambda entry: in_phase(entry) and _letters(entry.label) == _letters(label),
+        lambda entry: _letters(metric) in map(_letters, entry.labels),
+        lambda entry: in_phase(entry) and _letters(entry.local_name.removeprefix(f"{entry.phase}/")) == _letters(label),
+        lambda entry: twin is not None and entry.phase == twin and _letters(entry.label) == _letters(label),
+        lambda entry: in_phase(entry) and ends_so(entry),
+    ]
+    for fits in readings:
+        if found := [entry for entry in entries if fits(entry)]:
+            # A line that announces a record comes only in some trials, so it must not make a name ambiguous.
+            found = [entry for entry in found if not entry.is_record] or found
+            as_printed = [entry for entry in found if _letters(metric) in map(_letters, entry.labels)]
+            if as_printed and not any(entry.phase for entry in as_printed):
+                found = as_printed  # `loss` beside `val_loss`
+            found.sort(key=lambda entry: (entry.place == CONSOLE, entry.place), reverse=True)
+            names = {entry.local_name: entry.name for entry in found}  # of the same series twice, the earlier source
+            return [entry.name for entry in entries if entry.name in names.values()]
+    return []

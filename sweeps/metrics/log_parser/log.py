@@ -1,0 +1,217 @@
+"""One source of text: sends each line to whatever reads its kind."""
+
+import re
+from collections import deque
+from itertools import takewhile
+
+from sweeps.metrics.health import sign_in
+from sweeps.metrics.lines import MAX_LINE_BYTES, LineSplitter
+from sweeps.metrics.log_parser.blocks import Box, BrokenTensor, SpreadDict, ends_in_a_tensor, opens_a_dict
+from sweeps.metrics.log_parser.drawings import Drawings
+from sweeps.metrics.log_parser.preamble import Preamble
+from sweeps.metrics.log_parser.sentences import LIST
+from sweeps.metrics.log_parser.skeleton import ANY, NUMBER, mask_ids, matcher, restore
+from sweeps.metrics.log_parser.tables import Header, columns_for, with_spaced_commas
+from sweeps.metrics.log_parser.templates import Template, analyse
+from sweeps.metrics.log_parser.tracker import Tracker
+from sweeps.metrics.parse_state import ParseState
+from sweeps.metrics.patterns import PatternReader
+
+_MAX_TEMPLATES = 10_000
+_MAX_TEMPLATE_CHARACTERS = 4_000_000
+_KEPT_HEADERS = 4
+_USES_BEFORE_COMPILING = 200
+_SHORTEST_RUN, _LONGEST_RUN = 8, 256
+_LONE_VALUE = re.compile(rf"\s*(?:{ANY}%?|\[ *{LIST.pattern})\s*")
+
+
+def _split(line: str) -> tuple[tuple[str | None, ...], list[str]]:
+    parts = NUMBER.split(line)
+    numbers = parts[1::3]
+    del parts[1::3]
+    return tuple(parts), numbers
+
+
+class Log:
+    def __init__(self, findings: ParseState, source: str = "") -> None:
+        self._findings = findings
+        self._streams: dict[int, LineSplitter] = {}
+        self._templates: dict[tuple[str | None, ...], Template] = {}
+        self._template_characters = 0
+        self._has_ids = False  # the last line that was looked up had one
+        self._previous = analyse(("",))
+        self._tracker = Tracker(findings, source)
+        self._drawings = Drawings(self._tracker)
+        self._preamble = Preamble(findings, self._tracker)
+        self._patterns = PatternReader(findings, source) if findings.patterns else None
+        self._headers: deque[Header] = deque(maxlen=_KEPT_HEADERS)
+        self._blocks: dict[int, SpreadDict | Box | BrokenTensor] = {}  # by stream
+        self._labels: dict[int, str] = {}  # likewise: a label whose number may be the next line
+
+    def feed(self, data: bytes, stream: int = 1) -> None:
+        if stream not in self._streams:
+            self._streams[stream] = LineSplitter(self._findings.warn)
+        self._read_lines(self._streams[stream].feed(data), stream, self._patterns)
+
+    def close(self) -> None:
+        for stream, splitter in self._streams.items():
+            self._read_lines(splitter.close(), stream, self._patterns)
+            self._end_block(stream)
+        self._drawings.close()
+        self._preamble.close(has_failed=self._findings.health.outcome != "ok")
+        self._tracker.close()
+
+    def _read_lines(self, lines: list[str], stream: int, patterns: PatternReader | None = None) -> None:
+        """Logs repeat themselves, so each line is first tried against what followed the last one before."""
+        tracker, preamble, blocks, held = self._tracker, self._preamble, self._blocks, self._drawings.held
+        index = 0
+        while index < len(lines):
+            line = lines[index]
+            index += 1
+            try:
+                previous = self._previous
+                template = previous.successor
+                if template and template.match and (found := template.match(line)):
+                    numbers = [*found.groups(), *template.constants]
+                else:
+                    template, numbers = self._look_up(line)
+                self._previous = template
+                if not (template.is_plain and preamble.is_over) or blocks or held:
+                    self._read_line(template, numbers, line, stream)
+                else:
+                    if previous.awaits_value:
+                        self._labels.clear()
+                    tracker.record(template, numbers, line)
+                    if template is previous and template.successor is template and not patterns:
+                        index += self._read_run(template, lines[index : index + _LONGEST_RUN])
+            except (ArithmeticError, LookupError, ValueError, RecursionError) as error:
+                # One odd line must not cost a trial its other lines.
+                self._findings.warn(f"could not read a line ({error!r}): {line[:100]}")
+            if patterns:
+                patterns.read(line.rstrip("\r\x0b"), tracker.epoch, tracker.step)
+
+    def _read_run(self, template: Template, lines: list[str]) -> int:
+        """Reads the lines of this template that follow, all at once. Returns how many there were."""
+        assert template.match
+        rows = [found.groups() for found in takewhile(bool, map(template.match, lines))]  # type: ignore[union-attr]
+        if len(rows) < _SHORTEST_RUN or not self._tracker.record_run(template, rows):
+            for row, line in zip(rows, lines, strict=False):
+                self._tracker.record(template, [*row, *template.constants], line)
+        return len(rows)
+
+    def _look_up(self, line: str) -> tuple[Template, list[str]]:
+        key, numbers = ((), []) if self._has_ids else _split(line)
+        template = self._templates.get(key)
+        if template is None or template.has_ids:
+            masked = mask_ids(line)
+            self._has_ids = masked != line
+            key, numbers = _split(masked)
+            template = self._templates.get(key) or self._learn(key, line)
+            if self._has_ids and self._may_echo_settings(template):
+                key, numbers = _split(line)
+                template = self._templates.get(key) or self._learn(key, line)
+                template.has_ids = True
+                return template, numbers + template.constants
+        template.uses += 1
+        if template.uses == _USES_BEFORE_COMPILING:
+            template.match = matcher(key, numbers, any_padding=template.is_plain)
+        if template.match:
+            self._previous.successor = template
+        return template, numbers + template.constants
+
+    def _may_echo_settings(self, template: Template) -> bool:
+        """A setting's value is kept as printed, hash or not."""
+        return template.is_settings or not (template.is_plain or template.bar or self._preamble.is_over)
+
+    def _learn(self, key: tuple[str | None, ...], line: str) -> Template:
+        self._template_characters += len(line)
+        if len(self._templates) >= _MAX_TEMPLATES or self._template_characters > _MAX_TEMPLATE_CHARACTERS:
+            self._templates.clear()
+            self._template_characters = 0
+        template = self._templates[key] = analyse(key)
+        template.is_plain &= not (opens_a_dict(template.body) or ends_in_a_tensor(template.body))
+        if not (template.pieces or template.is_plain or template.is_settings):
+            template.sign = sign_in(line)
+        if template.says.has_decimal_comma:
+            self._findings.warn("a metric is printed with a decimal comma, which cannot be read reliably")
+        return template
+
+    def _read_line(self, template: Template, numbers: list[str], line: str, stream: int) -> None:
+        if template.pieces:
+            self._read_lines([restore(piece, numbers) for piece in template.pieces], stream)
+            return
+        if template.sign and (sign := sign_in(line)):  # again: an exit code of 0 is no failure
+            self._findings.health.see(sign, line)
+            if sign not in ("success", "complaint"):
+                return
+        if self._joins_block(template, numbers, stream) or self._joins_label(template, numbers, stream):
+            return
+        if self._headers and "," in self._headers[0].line and (spaced := with_spaced_commas(template.body, numbers)):
+            self._read_lines([spaced], stream)
+            return
+        if template.header:
+            self._keep_header(
+                Header(
+                    tuple(tuple(restore(cell, numbers) for cell in cells) for cells in template.header),
+                    restore(template.body, numbers),
+                )
+            )
+        elif template.row and self._headers:
+            template = self._as_row(template, numbers)
+        if template.bar or (template.ending and template.says.fields):
+            self._preamble.is_over |= any(one.is_metric for one in template.says.fields)
+            self._drawings.draw(template, numbers, line)
+        elif not template.is_blank:
+            if self._drawings.held:
+                self._drawings.before(template, numbers)
+            if template.speaks_of_a_run or (template.names_a_setting and not template.says.is_counted):
+                self._tracker.run_announced_at = self._tracker.epoch
+            self._preamble.read(template, numbers, line)
+
+    def _joins_block(self, template: Template, numbers: list[str], stream: int) -> bool:
+        block = self._blocks.get(stream)
+        if isinstance(block, SpreadDict) and block.accepts(body := restore(template.body, numbers)):
+            block.add(body)
+            if block.is_closed:
+                self._end_block(stream)
+            return True
+        if isinstance(block, Box) and not template.is_blank and block.add(restore(template.body, numbers)):
+            return True
+        if isinstance(block, BrokenTensor) and (line := block.joined(restore(template.body, numbers))):
+            del self._blocks[stream]
+            self._read_lines([line], stream)
+            return True
+        if block:
+            self._end_block(stream)
+        if template.is_boxed:
+            self._blocks[stream] = Box(restore(template.body, numbers))
+        elif opens_a_dict(template.body):
+            self._blocks[stream] = SpreadDict(restore(template.body, numbers))
+        elif ends_in_a_tensor(template.body):
+            self._blocks[stream] = BrokenTensor(restore(template.body, numbers))
+        return stream in self._blocks
+
+    def _joins_label(self, template: Template, numbers: list[str], stream: int) -> bool:
+        label = self._labels.pop(stream, None)
+        if template.awaits_value:
+            self._labels[stream] = restore(template.body, numbers)
+        elif label and _LONE_VALUE.fullmatch(template.body):
+            self._read_lines([f"{label} {restore(template.body, numbers)}"], stream)
+            return True
+        return False
+
+    def _end_block(self, stream: int) -> None:
+        if block := self._blocks.pop(stream, None):
+            self._read_lines([block.as_line()[:MAX_LINE_BYTES].rstrip(",{[ ")], stream)
+
+    def _keep_header(self, header: Header) -> None:
+        for old in [old for old in self._headers if old.readings == header.readings]:
+            self._headers.remove(old)
+        self._headers.appendleft(header)
+
+    def _as_row(self, template: Template, numbers: list[str]) -> Template:
+        for header in self._headers:
+            if columns := columns_for(header, template.row, None):
+                return template.under(columns)
+        columns = columns_for(self._headers[0], template.row, restore(template.body, numbers))
+        return template.under(columns) if columns else template

@@ -1,0 +1,99 @@
+"""Turns the lines of a track into observations, once each however many ranks print them."""
+
+from sweeps.metrics.log_parser.templates import Template
+from sweeps.metrics.log_parser.tracks import Moment, Namer, Track
+from sweeps.metrics.log_parser.values import computed, number
+from sweeps.metrics.observations import Observation
+from sweeps.metrics.parse_state import ParseState
+
+_MAX_PLANS = 2000
+_TWINS_TO_WARN_OF = 2
+_LINES_WITHOUT_ECHO = 3
+_new = tuple.__new__  # twice as fast as calling Observation
+
+
+class Recorder:
+    def __init__(self, findings: ParseState, source: str) -> None:
+        self._findings = findings
+        self._namer = Namer(findings, source)
+
+    def emit(
+        self, track: Track, template: Template, numbers: list[str], line: str, epoch: float | None, step: float | None
+    ) -> None:
+        moment = (-1 if epoch is None else epoch, -1 if step is None else step)
+        if moment > track.moment:
+            if track.is_varied:
+                self._watch_for_twins(track)
+            track.is_varied, track.lines_before = False, track.lines
+        elif self._is_repeat(track, template, numbers, moment):
+            return
+        plan = track.plans.get(template)
+        if plan is None:
+            if len(track.plans) > _MAX_PLANS:
+                track.plans.clear()
+            plan = track.plans[template] = self._namer.plan(track, template, numbers, line, moment)
+        track.moment = moment
+        track.recent.append((moment, template, numbers))
+        track.lines += 1
+        findings = self._findings
+        plain, others, losses, is_metric = plan
+        out = findings.observations
+        for name, index in plain:
+            try:
+                value = float(numbers[index])
+            except ValueError:
+                value = number(numbers[index])
+            out.append(_new(Observation, (name, value, epoch, step, None)))
+        for entry, field in others:
+            out.append(Observation(entry.name, computed(field, numbers, entry.unit), epoch, step))
+        for loss, index in losses:
+            if loss.streak or template.constants:  # NaN and infinity are constants of a template
+                loss.see(number(numbers[index]))
+        findings.health.metric_lines += is_metric
+
+    def _watch_for_twins(self, track: Track) -> None:
+        """Two values at every epoch are likely two things, such as training and validation. Nothing says which."""
+        count = track.lines - track.lines_before
+        track.twins = track.twins + 1 if count in (2, 3) and not track.signature.part else 0
+        if track.twins == _TWINS_TO_WARN_OF and any(plan.is_metric for plan in track.plans.values()):
+            self._findings.warn(
+                f"{track.names}: {count} lines that look alike come at each epoch or step, and are one series. "
+                "If they measure different things, use a pattern"
+            )
+
+    def _is_repeat(self, track: Track, template: Template, numbers: list[str], moment: Moment) -> bool:
+        """Whether another rank has just printed the same values for the same epoch and step."""
+        says = template.says
+        if moment == (-1, -1) or (says.step is None and (track.is_varied or template.constants)):
+            return False
+        # Ranks echo from the start. Otherwise a line with no counter of its own may just have the same value again.
+        may_echo = says.is_counted or track.has_echoes or track.lines < _LINES_WITHOUT_ECHO
+        if may_echo and track.has_said(template, numbers, moment):
+            track.has_echoes = True
+            return True
+        track.is_varied = moment == track.moment
+        has_restarted = (
+            moment[0] < track.moment[0] if says.epoch is not None else moment[0] < 0 and moment[1] < track.moment[1]
+        )
+        is_watched = not track.signature.part and any(plan.is_metric for plan in track.plans.values())
+        if has_restarted and says.is_counted and is_watched:
+            self._findings.warn(f"the counter of {track.names} starts again: the runs are joined, one after another")
+        return False
+
+    def is_leading_rank(
+        self, track: Track, template: Template, numbers: list[str], line: str, epoch: float | None, step: float | None
+    ) -> bool:
+        """Rank 0 speaks for all. Another rank does only once it has printed twice with no word from rank 0."""
+        assert template.says.rank is not None
+        rank = numbers[template.says.rank].lstrip("0")
+        if not rank:
+            track.rank, track.waiting = rank, {}
+        elif track.rank is None and rank in track.waiting:
+            self.adopt(track, rank)
+        elif track.rank is None:
+            track.waiting[rank] = (template, numbers, line, epoch, step)
+        return rank == track.rank
+
+    def adopt(self, track: Track, rank: str) -> None:
+        first, track.rank, track.waiting = track.waiting[rank], rank, {}
+        self.emit(track, *first)

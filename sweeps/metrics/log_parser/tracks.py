@@ -1,0 +1,244 @@
+"""Which lines continue which series. A shape is a kind of line; a track is its lines in one phase or pass."""
+
+import re
+from collections import deque
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sweeps.metrics.catalog import SeriesEntry
+from sweeps.metrics.health import Loss
+from sweeps.metrics.log_parser.skeleton import MARK, restore, slot
+from sweeps.metrics.log_parser.statement import Field
+from sweeps.metrics.log_parser.templates import Template
+from sweeps.metrics.log_parser.values import scale
+from sweeps.metrics.parse_state import ParseState
+from sweeps.metrics.vocabulary import (
+    CLOSING_WORDS,
+    HELD_OUT,
+    PHASES,
+    is_diagnostic,
+    is_incidental,
+    is_metric,
+    is_rate,
+    is_setting,
+)
+
+Moment = tuple[float, float]  # epoch and step, with -1 for none
+
+
+class Signature(NamedTuple):
+    head: tuple[str, ...]
+    labels: frozenset[tuple[str | None, str, int]]  # phase, printed label, copy
+    counters: tuple[bool, str | None]
+    part: str  # batch, bar, best or nothing
+    keyed: bool
+
+
+def _unmarked(text: str) -> str:
+    return MARK.sub("#", text)
+
+
+def signature_of(template: Template, under_epoch_heading: bool) -> Signature:
+    says = template.says
+    labels = frozenset((one.phase, _unmarked(one.printed), one.copy) for one in says.fields if not one.is_record)
+    bullet = None if template.bar else re.match(r"\s*([*>]|[=-]+>) ", template.body)
+    counters = (says.epoch is not None, says.step_kind)
+    return Signature(
+        (*(bullet.groups() if bullet else ()), *says.head),
+        labels,
+        counters,
+        _part(template, under_epoch_heading),
+        says.keyed,
+    )
+
+
+def _part(template: Template, under_epoch_heading: bool) -> str:
+    """Decided by the line alone, since a trial with few batches may print no line of the other kind."""
+    says = template.says
+    phases = {one.phase for one in says.fields if not is_incidental(one.label)}
+    if template.is_record:
+        return "best"
+    if template.bar:
+        return "" if template.bar.is_summary else "bar"
+    if says.step is None or (len(phases) > 1 and not phases.isdisjoint(HELD_OUT)):
+        return ""
+    if says.step_kind == "global":
+        return "batch" if says.has_fraction and says.epoch is not None and phases.isdisjoint(HELD_OUT) else ""
+    in_epoch = says.epoch is not None or under_epoch_heading or (says.step_kind == "batch" and says.has_fraction)
+    if not phases.isdisjoint(HELD_OUT):
+        return (
+            "batch"
+            if says.step_kind == "batch"
+            or (says.total is not None and (in_epoch or (says.phase and says.step_kind == "position")))
+            else ""
+        )
+    is_summary = not CLOSING_WORDS.isdisjoint(says.head) and not (says.keyed and says.total is not None)
+    return "batch" if in_epoch and not is_summary else ""
+
+
+class Plan(NamedTuple):
+    """How one template's numbers become observations."""
+
+    plain: list[tuple[str, int]]  # series and slot
+    computed: list[tuple[SeriesEntry, Field]]
+    losses: list[tuple[Loss, int]]
+    is_metric: bool
+
+
+@dataclass(eq=False)
+class Track:
+    signature: Signature
+    variant: Hashable = None
+    phase: str | None = None  # from a heading
+    hints: tuple[str, ...] = ()  # words for its name, should the plain one be taken
+    spare_phase: str | None = None  # likewise
+    title: str = ""
+    has_subject: bool = False  # its title says what was measured
+    selected: str | None = None  # the value of its lines' selector
+    is_selective: bool = False  # lines with another value have come at the same moment
+    after_step: float | None = None  # the training step that its last line followed
+    moment: Moment = (-1, -1)
+    led_at: Moment = (-1, -1)  # that of the last batch that it followed
+    recent: deque[tuple[Moment, Template, list[str]]] = field(default_factory=lambda: deque(maxlen=8))
+    is_varied: bool = False  # it has had different values at this moment
+    has_echoes: bool = False  # another rank or logger has repeated one of its lines
+    lines: int = 0
+    lines_before: int = 0  # this moment
+    twins: int = 0  # moments that had two or three lines
+    epoch_offset: int = 0  # 1 if its epoch is printed after it
+    rank: str | None = None
+    waiting: dict[str, tuple[Template, list[str], str, float | None, float | None]] = field(default_factory=dict)
+    plans: dict[Template, Plan] = field(default_factory=dict)
+    entries: dict[Hashable, SeriesEntry | None] = field(default_factory=dict)
+
+    @property
+    def names(self) -> str:
+        return ", ".join(entry.name for entry in list(self.entries.values())[:3] if entry)
+
+    @property
+    def batch_phase(self) -> str | None:
+        return self.phase or next((phase for phase, _, _ in self.signature.labels if phase in HELD_OUT), None)
+
+    def has_said(self, template: Template, numbers: list[str], moment: Moment) -> bool:
+        """Whether a recent line had the same values at the same moment."""
+        values = _values(template, numbers)
+        return any(then == moment and _values(old, said) == values for then, old, said in self.recent)
+
+
+def _values(template: Template, numbers: list[str]) -> list[str]:
+    fields = template.says.fields
+    return [numbers[slot(one.mark)] for one in [one for one in fields if not is_incidental(one.label)] or fields]
+
+
+@dataclass(eq=False)
+class Shape:
+    signature: Signature
+    home: Track
+    home_phase: str | None  # the heading that it first came under
+    variants: dict[Hashable, Track] = field(default_factory=dict)
+    led_in_epoch: float | None = None  # when it last followed a line for a training batch
+    # Passes through the data within one epoch:
+    epoch: float | None = None
+    first: float = -1
+    position: float = -1
+    total: float | None = None
+    pass_number: int = 0
+    totals: list[float] = field(default_factory=list)
+
+
+class Namer:
+    """Gives each field of each track its series: one that it continues, or a new one."""
+
+    def __init__(self, findings: ParseState, source: str) -> None:
+        self._findings = findings
+        self._source = source
+        self._owners: dict[Hashable, list[tuple[Track, SeriesEntry]]] = {}
+
+    def plan(self, track: Track, template: Template, numbers: list[str], line: str, moment: Moment) -> Plan:
+        says = template.says
+        plan = Plan([], [], [], any(one.is_metric for one in says.fields))
+        for one in says.fields:
+            if (
+                is_setting(one.label)
+                and not (says.is_counted or says.keyed or one.is_metric or is_rate(one.label))
+                and not one.unit
+            ):
+                continue
+            key = (one.phase, restore(one.label, numbers), restore(one.part, numbers), one.copy)
+            if key not in track.entries:
+                track.entries[key] = self._entry(track, template, one, numbers, line, moment)
+            if (entry := track.entries[key]) is None:
+                continue
+            if one.over or one.more or scale(one.unit, entry.unit) != 1:
+                plan.computed.append((entry, one))
+                continue
+            plan.plain.append((entry.name, slot(one.mark)))
+            per_step = says.step is not None or track.signature.part == "batch"
+            if loss := self._findings.health.loss(entry, per_step):
+                plan.losses.append((loss, slot(one.mark)))
+        return plan
+
+    def _entry(
+        self, track: Track, template: Template, one: Field, numbers: list[str], line: str, moment: Moment
+    ) -> SeriesEntry | None:
+        label, printed = restore(one.label, numbers), restore(one.printed, numbers)
+        phase = one.phase or (None if is_rate(label) else track.phase)
+        kind = track.signature.part
+        if (kind == "bar" and phase in HELD_OUT and len({key[0] for key in track.signature.labels}) > 1) or (
+            kind == "best" and one.is_record
+        ):
+            kind = ""
+        part = "-".join(filter(None, (restore(one.part, numbers), kind)))
+        owners = self._owners.setdefault((phase, label, part, one.copy), [])
+        for owner, entry in owners[-20:]:
+            if _continues(track, owner, moment) or _is_cut_short(template, owner):
+                entry.labels += [printed] * (printed not in entry.labels)
+                return entry
+        phase = phase or (track.spare_phase if owners and not is_incidental(label) else None)
+        hints = [one.hint] if one.copy else _differences(track, owners[0][0]) if owners else []
+        origin = (self._source, track.signature, track.variant, phase, label, part, one.copy)
+        new = SeriesEntry("", phase, label, self._source, line.strip()[:500], one.unit, [printed], self._findings.place)
+        if added := self._findings.catalog.add(origin, new, part, hints):
+            owners.append((track, added))
+        return added
+
+
+def _continues(track: Track, owner: Track, moment: Moment) -> bool:
+    """Whether a new kind of line is an old one that gained or lost a field or a word."""
+    new, old = track.signature, owner.signature
+    if (
+        track.variant != owner.variant
+        or new.counters != old.counters
+        or track.spare_phase not in (None, owner.spare_phase)
+    ):
+        return False
+    has_advanced = moment > owner.moment
+    is_nested = new.labels <= old.labels or old.labels <= new.labels
+    if new.head != old.head:
+        optional = set(new.head) <= set(old.head) or set(old.head) <= set(new.head)
+        return optional and new.labels == old.labels and has_advanced and any(new.counters)
+    if new.keyed and old.keyed:
+        overlaps = 2 * len(new.labels & old.labels) >= len(new.labels | old.labels)
+        return (is_nested or overlaps) and (has_advanced or not any(new.counters))
+    changed = [printed for _, printed, _ in new.labels ^ old.labels]
+    if has_advanced and len(new.labels & old.labels) >= max(3, len(changed)) and not any(map(is_metric, changed)):
+        return True  # a remark at its end that varies
+    # With no counter, a line that has more metrics may be a summary; one that only adds a diagnostic is not.
+    adds_diagnostics = not any(new.counters) and bool(changed) and all(map(is_diagnostic, changed))
+    return is_nested and (has_advanced or adds_diagnostics)
+
+
+def _is_cut_short(template: Template, owner: Track) -> bool:
+    """Whether this is the owner's line, broken off in the middle of a word."""
+    body, whole = template.body.rstrip(), owner.recent[-1][1].body if owner.recent else ""
+    return whole.startswith(body) and whole[len(body) - 1 : len(body) + 1].isalpha() and len(whole) > len(body)
+
+
+def _differences(track: Track, owner: Track) -> list[str]:
+    """Words for what sets this track apart from the one that has the plain name."""
+    new, old = track.signature, owner.signature
+    extra = [word for word in new.head if word not in old.head and word[0].isalpha()]
+    said = [word for word in extra if word not in PHASES]
+    counters = [("step" if new.counters[1] else "epoch")] if any(new.counters) and new.counters != old.counters else []
+    return [*track.hints, "_".join(said[:2]), "_".join(said), *counters, *extra]

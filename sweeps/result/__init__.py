@@ -1,0 +1,56 @@
+"""A sweep's results, in Python."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sweeps.store import StoredSweep, open_sweep
+
+if TYPE_CHECKING:
+    import optuna
+    import pandas as pd
+
+
+class Result:
+    """A sweep as it stood when it was run or loaded."""
+
+    def __init__(self, stored: StoredSweep) -> None:
+        self._stored = stored
+
+    def __repr__(self) -> str:
+        return f"<sweeps.Result {self.name!r}: {len(self._stored.records)} trials in {self.folder}>"
+
+    @property
+    def name(self) -> str:
+        return self._stored.name
+
+    @property
+    def folder(self) -> Path:
+        return self._stored.folder
+
+    @property
+    def study(self) -> "optuna.Study":
+        """A plain study. It is a copy in memory, so nothing done to it changes the stored results."""
+        return self._stored.study
+
+    def trials(self) -> "pd.DataFrame":
+        """A row a trial."""
+        from sweeps.result.frames import trials_frame
+
+        return trials_frame(self._stored.sweep, self._stored.records)
+
+    def curves(self) -> "pd.DataFrame":
+        """A row an observation, of every series."""
+        from sweeps.result.frames import curves_frame
+
+        return curves_frame(self._stored)
+
+    def best(self) -> "pd.DataFrame":
+        """A row for each group of the compared keys."""
+        from sweeps.result.frames import best_frame
+
+        return best_frame(self._stored.sweep, self._stored.records)
+
+
+def load(name: str | Path, results: str | Path = "results") -> Result:
+    """Open a stored sweep, running or not, by its name or its folder."""
+    return Result(open_sweep(name, Path(results)))

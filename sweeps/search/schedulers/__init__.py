@@ -1,0 +1,1 @@
+"""What the controller asks: what to run next, and what to pause or stop."""

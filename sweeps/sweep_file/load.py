@@ -1,0 +1,103 @@
+"""From a sweep file, a W&B file, a dict or a Spec to a checked Sweep."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sweeps.core.errors import SpecError
+from sweeps.core.job import Pattern
+from sweeps.core.objective import Objective
+from sweeps.definition.validation import ValidationErrors, at
+from sweeps.jobs.build import make_job
+from sweeps.jobs.loaded import LoadedSweep
+from sweeps.sweep_file.checks import check, check_section, with_ending, with_new_keys
+from sweeps.sweep_file.resolve import objectives_of, patterns_of, resolve
+from sweeps.sweep_file.schema import BudgetSection, Spec, checked_name
+from sweeps.sweep_file.source import Source, read_source
+from sweeps.sweep_file.wandb import translate as wandb
+from sweeps.sweep_file.warnings import find_warnings, unselected_base
+
+
+def load_spec(
+    source: str | Path | Mapping[str, Any] | Spec, *, name: str | None = None, trials: int | None = None
+) -> LoadedSweep:
+    """Makes every check that needs no Ray. `name` and `trials` replace the sweep's own."""
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    origin = read_source(path) if path else Source(source)
+    if trials is not None and (isinstance(trials, bool) or not isinstance(trials, int) or trials < 1):
+        raise SpecError(f"the number of trials must be a whole number from 1, not {trials!r}")
+    if name is not None:
+        checked_name(name)
+
+    with origin.located():
+        translation = _translate(origin)
+        spec, warnings = translation.spec, [*origin.warnings, *translation.warnings, *origin.words_read_as_booleans()]
+        if trials is not None:
+            spec.budget = BudgetSection(**{**spec.budget.model_dump(), "trials": trials})
+        home = path.absolute().parent if path and not translation.extras else Path.cwd()
+        sweep, variants = resolve(spec, name or _name(spec, path), _workdir(spec, home), warnings)
+        objective = replace(sweep.objective, target=translation.target)
+        sweep = sweep.model_copy(update={**translation.extras, "objective": objective})
+        check(sweep)
+        check_section(sweep, variants, warnings)
+        sweep = with_ending(with_new_keys(sweep, warnings), warnings)
+        warnings += unselected_base(sweep) if spec.base else ()
+        loaded = LoadedSweep(sweep, variants, warnings + find_warnings(sweep), path and path.absolute())
+        _rehearse(loaded)
+    return loaded
+
+
+def read_scoring(path: str | Path) -> tuple[Objective, tuple[Pattern, ...], tuple[str, ...]]:
+    """What a sweep would score, without reading its variants."""
+    origin = read_source(Path(path))
+    with origin.located():
+        spec = _translate(origin).spec
+    return objectives_of(spec)[0], patterns_of(spec), tuple(spec.metrics.files)
+
+
+def _translate(origin: Source) -> wandb.Translation:
+    if wandb.is_wandb(origin.data):
+        return wandb.translate(origin.data)
+    _refuse_other_files(origin.data)
+    return wandb.Translation(Spec.model_validate(origin.as_written()), {}, None, [])
+
+
+def _refuse_other_files(data: Any) -> None:
+    """A list of its every key as unknown would not tell the user what is wrong."""
+    if not isinstance(data, Mapping) or not data or {"command", "objective", "space", "variants"} & data.keys():
+        return
+    if wrapper := next((key for key, inner in data.items() if wandb.is_wandb(inner) and "parameters" in inner), None):
+        raise ValidationErrors(
+            ((str(wrapper),), "holds a W&B sweep. Give that a file of its own, with its keys at the margin")
+        )
+    if 2 * len(data.keys() - Spec.model_fields.keys()) > len(data):
+        cause = "this is no sweep file, since it has no command, space or objective"
+        raise ValidationErrors(((), f"{cause}. If it is a trainer's config, `sweep init` writes a sweep file for it"))
+
+
+def _name(spec: Spec, path: Path | None) -> str:
+    if spec.name:
+        return spec.name
+    if path is None:
+        raise ValidationErrors(
+            (("name",), "a sweep that is not a file needs one, for its study and its results folder")
+        )
+    with at("name"):
+        return checked_name(path.stem)
+
+
+def _workdir(spec: Spec, home: Path) -> Path:
+    workdir = Path(os.path.realpath(home / os.path.expanduser(spec.workdir or ".")))
+    if not os.path.isdir(workdir):
+        raise ValidationErrors((("workdir",), f"{workdir} is not a folder; a relative one starts at {home}"))
+    return workdir
+
+
+def _rehearse(loaded: LoadedSweep) -> None:
+    """Whatever would go wrong in writing a trial's order goes wrong now."""
+    space = loaded.sweep.space
+    drawn = next(filter(space.allows, space.probes({})))
+    with at("space"):
+        make_job(loaded, 0, space.active(drawn), 0, Path("trial"), "sweep-rehearsal", has_gpus=False)
