@@ -57,5 +57,6 @@ class Job:
     stall_timeout: float | None = None
     grace: float = GRACE
     resume: bool = False  # `folder` holds an earlier stretch, whose output and metrics this one extends
+    fresh_command: tuple[str, ...] | None = None  # runs instead of `command` if there is nothing to continue from
     checkpoint: str | None = None  # a glob, absolute or relative to `folder`
     stop_at: int | None = None  # pause once the objective has this many values, earlier stretches included

@@ -4,6 +4,7 @@ import pickle
 import select
 import socket
 import struct
+from collections.abc import Iterable
 from typing import Any
 
 _LENGTH = struct.Struct("!I")
@@ -92,10 +93,11 @@ class Channel:
         self.socket.close()
 
 
-def wait_for(channels: list[Channel], timeout: float | None, event: int = select.POLLIN) -> bool:
+def wait_for(channels: Iterable[Any], timeout: float | None, event: int = select.POLLIN) -> bool:
     poller = select.poll()  # select() fails on descriptors above 1023
     for channel in channels:
-        poller.register(channel, event)
+        if channel.fileno() >= 0:
+            poller.register(channel, event)
     return bool(poller.poll(None if timeout is None else max(timeout, 0) * 1000))
 
 

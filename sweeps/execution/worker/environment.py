@@ -4,8 +4,11 @@ import contextlib
 import os
 import random
 import re
+import resource
 import socket
+import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from sweeps.core.job import Job
 
@@ -19,6 +22,24 @@ _ADDED_BY_RAY = re.compile(r"RAY_\w+|OMP_NUM_THREADS|SPT_NOENV|PYTHONBREAKPOINT|
 _PORTS = range(20000, 32768)  # above Ray's workers, below the ports that the kernel hands out
 
 
+@dataclass(frozen=True)
+class Shell:
+    """What a command would have inherited from the user's shell."""
+
+    env: Mapping[str, str]
+    python: str
+    niceness: int
+    open_files: int
+
+    @classmethod
+    def of_this_process(cls) -> "Shell":
+        return cls(dict(os.environ), sys.executable, os.nice(0), resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+
+    def on_another_machine(self) -> "Shell":
+        """Call it there: the user's settings, with that machine's own paths."""
+        return replace(self, env=inherited(self.env, os.environ, False), python=sys.executable)
+
+
 def inherited(shell: Mapping[str, str], worker: Mapping[str, str], same_machine: bool) -> dict[str, str]:
     if same_machine:
         return dict(shell)
@@ -28,9 +49,13 @@ def inherited(shell: Mapping[str, str], worker: Mapping[str, str], same_machine:
     }
 
 
-def for_trainer(base: Mapping[str, str], job: Job, threads: int, devices: Sequence[str] | None) -> dict[str, str]:
+def for_trainer(
+    base: Mapping[str, str], job: Job, threads: int | None, devices: Sequence[str] | None
+) -> dict[str, str]:
     """`devices` is None on a node without GPUs, where there are none to hand out or hide."""
-    env = {"OMP_NUM_THREADS": str(threads), "PYTHONDONTWRITEBYTECODE": "1", **base, "PWD": job.workdir}
+    env = {"PYTHONDONTWRITEBYTECODE": "1", **base, "PWD": job.workdir}
+    if threads:
+        env.setdefault("OMP_NUM_THREADS", str(threads))
     env["PYTHONUNBUFFERED"] = "1"
     if devices is not None:
         env["CUDA_VISIBLE_DEVICES"] = ",".join(devices)

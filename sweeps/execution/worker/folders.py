@@ -52,14 +52,14 @@ def filled(job: Job, late: Mapping[str, str], moved: Mapping[str, str]) -> Job:
     )
 
 
-def write_files(folder: str, files: Mapping[str, str]) -> None:
+def write_files(folder: str, files: Mapping[str, str | bytes]) -> None:
     """Atomically, since another node of the trial may be reading the same file."""
     for name, text in files.items():
         path = Path(folder, name)
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
         try:
-            draft.write_bytes(text.encode())
+            draft.write_bytes(text.encode() if isinstance(text, str) else text)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

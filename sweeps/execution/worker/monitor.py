@@ -10,10 +10,10 @@ from typing import Literal
 
 from sweeps.core.events import Finished, StopReason
 from sweeps.core.job import METRICS_FILE, Job
-from sweeps.execution.channel import Channel, wait_for
-from sweeps.execution.messages import ExpectOutput
+from sweeps.execution.channel import wait_for
 from sweeps.execution.worker import outcomes
 from sweeps.execution.worker.gpu_usage import GpuMeter
+from sweeps.execution.worker.link import Link
 from sweeps.execution.worker.logs import Logs
 from sweeps.execution.worker.scoreboard import Scoreboard
 from sweeps.execution.worker.supervisor_client import Running
@@ -29,8 +29,8 @@ _FULL_DISK = 16 << 20  # free bytes
 class Monitor:
     """Make it before the command starts."""
 
-    def __init__(self, job: Job, rank: int, devices: Sequence[str], logs: Logs, gateway: Channel) -> None:
-        self._job, self._logs, self._gateway = job, logs, gateway
+    def __init__(self, job: Job, rank: int, devices: Sequence[str], logs: Logs, link: Link) -> None:
+        self._job, self._logs, self._link = job, logs, link
         self._is_scored = rank == 0
         files = [os.path.join(glob.escape(job.workdir), path) for path in job.metric_files if self._is_scored]
         self._reader = Reader(files, job.patterns)
@@ -47,11 +47,11 @@ class Monitor:
     def follow(self, running: Running) -> Finished:
         while not running.ended:
             if not running.unread:
-                wait_for([running.channel, *([] if self._gateway.ended else [self._gateway])], self._rest())
+                wait_for([running.channel, *([] if self._link.ended else [self._link])], self._rest())
             running.update()
             self._step(running)
         give_up = time.monotonic() + _CATCH_UP
-        while running.unread and not self._gateway.ended and not self._write_error:
+        while running.unread and not self._link.ended and not self._write_error:
             if running.ended.why != "exited" and time.monotonic() > give_up:
                 break
             self._step(running)
@@ -68,7 +68,7 @@ class Monitor:
         return True
 
     def _step(self, running: Running) -> None:
-        self._hear_gateway(running)
+        self._hear_link(running)
         self._scrape(running)
         if self._job.metric_files and self._is_due("files", _POLL_FILES) and (gained := self._reader.poll()):
             self._note(gained, running.seconds)
@@ -82,13 +82,13 @@ class Monitor:
         elif self._is_scored and not running.unread and self._reader.diverged:
             self._stop(running, "diverged")
 
-    def _hear_gateway(self, running: Running) -> None:
-        for message in self._gateway.receive():
-            if isinstance(message, ExpectOutput):
+    def _hear_link(self, running: Running) -> None:
+        for message in self._link.receive():
+            if hasattr(message, "seconds"):
                 running.expect_output(message.seconds)
             else:
                 self._stop(running, message.reason)
-        if self._gateway.ended:
+        if self._link.ended:
             self._stop(running, "interrupted")
 
     def _stop(self, running: Running, reason: StopReason | Literal["diverged"]) -> None:
@@ -125,7 +125,7 @@ class Monitor:
             self._write_error = error
         self._unrecorded = []
         if progress := self._board.progress(final):
-            self._gateway.send(progress)
+            self._link.send(progress)
 
     def _conclude(self, running: Running) -> Finished:
         assert running.ended

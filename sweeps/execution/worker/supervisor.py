@@ -21,7 +21,7 @@ from typing import Literal, NamedTuple
 from sweeps.core.job import GRACE
 from sweeps.execution import processes
 from sweeps.execution.channel import Channel, wait_for
-from sweeps.execution.messages import ExpectOutput
+from sweeps.execution.worker.link import ExpectOutput
 
 Why = Literal["exited", "unstartable", "asked", "timeout", "stalled", "unwritable", "abandoned"]
 
@@ -275,7 +275,7 @@ def main() -> None:
         wait_for([worker], 0.5)
         messages = worker.receive()
         if starts := [index for index, message in enumerate(messages) if isinstance(message, Command)]:
-            descriptors = socket.recv_fds(courier, 1, 8)[1]
+            descriptors = socket.recv_fds(courier, 1, 250)[1]
             ended = _Run(messages[starts[0]], descriptors[0], worker, signals, adopts).run()
             for descriptor in descriptors:
                 os.close(descriptor)

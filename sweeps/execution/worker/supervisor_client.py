@@ -1,5 +1,6 @@
 """A worker's end of its supervisor."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -7,13 +8,13 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sweeps.core.job import GRACE
 from sweeps.execution import processes
 from sweeps.execution.channel import Channel
-from sweeps.execution.messages import ExpectOutput
+from sweeps.execution.worker.link import ExpectOutput
 from sweeps.execution.worker.supervisor import Command, End, Ended, Spawned, Wrote
 
 
@@ -46,6 +47,27 @@ class Supervisor:
     def close(self) -> None:
         self.channel.close()
         self._courier.close()
+
+
+_idle: list[Supervisor] = []
+
+
+@contextlib.contextmanager
+def idle_supervisor() -> Iterator[Supervisor]:
+    """One that an earlier job has left, or a new one. After an exception, hanging up makes it end the command."""
+    try:
+        supervisor = _idle.pop()
+    except IndexError:
+        supervisor = Supervisor()
+    if not supervisor.is_usable():
+        supervisor.close()
+        supervisor = Supervisor()
+    try:
+        yield supervisor
+    except BaseException:
+        supervisor.close()
+        raise
+    _idle.append(supervisor)
 
 
 class Running:

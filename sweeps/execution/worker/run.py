@@ -1,0 +1,118 @@
+"""Runs one job on this node: prepares its folder and environment, starts the command and follows it to its end."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sweeps.core.events import Event, Finished, Progress, Started, StopReason
+from sweeps.core.job import Job
+from sweeps.execution import locks
+from sweeps.execution.processes import TRIAL_MARK
+from sweeps.execution.worker import environment, folders, outcomes
+from sweeps.execution.worker.environment import Shell
+from sweeps.execution.worker.link import Append, Link, Stop
+from sweeps.execution.worker.logs import Logs
+from sweeps.execution.worker.monitor import Monitor
+from sweeps.execution.worker.supervisor import Command
+from sweeps.execution.worker.supervisor_client import idle_supervisor
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class NodeSetup:
+    """What a back end knows of this node's part in a job. The defaults suit one node, and the calling process."""
+
+    shell: Shell = field(default_factory=Shell.of_this_process)
+    rank: int = 0
+    master_addr: str = "127.0.0.1"
+    port: int | None = None  # None: the worker reserves one
+    threads: int | None = None  # for OMP_NUM_THREADS, unless the user has set it
+    moved: Mapping[str, str] = field(default_factory=dict)  # the controller's paths that differ on this node
+    earlier_files: Mapping[str, bytes] = field(default_factory=dict)  # of a folder that this node cannot see
+    mark: str = field(default_factory=lambda: os.urandom(16).hex())  # in the environment of the job's processes
+
+
+def run_job(
+    job: Job, devices: Sequence[str] | None, link: Link, setup: NodeSetup | None = None, held: Sequence[int] = ()
+) -> Finished:
+    """Sends Started and Progress over `link`, and returns once the command's last process is gone.
+
+    `devices` are the only GPUs that the trainer will see; None leaves that to its environment.
+    The descriptors in `held` stay open until that last process is gone, even if this one is killed first.
+    """
+    setup = setup or NodeSetup()
+    with contextlib.ExitStack() as stack:
+        port = setup.port
+        if port is None and folders.mentions(job, "port"):
+            port = stack.enter_context(environment.reserved_port())
+        late = {"port": port, "node_rank": setup.rank, "master_addr": setup.master_addr, "python": setup.shell.python}
+        local = folders.apart_from_other_nodes(job, setup.rank)
+        local = folders.filled(local, {name: str(value) for name, value in late.items()}, setup.moved)
+        is_away = local.folder != job.folder
+        try:
+            finished = _run(local, devices, link, setup, held, is_away)
+        except OSError as error:
+            outcome, cause = outcomes.unwritable(local, error)
+            return Finished(job.number, outcome, cause=cause)
+    log.debug("trial %d ended: %s %s", job.number, finished.outcome, finished.cause)
+    if is_away and folders.drop_our_files(local, setup.rank):
+        place = f"{socket.gethostname()}:{os.path.dirname(local.folder)}"
+        warning = f"its node cannot see the results folder, so what the trainer itself wrote stays in {place}"
+        return dataclasses.replace(finished, warnings=(*finished.warnings, warning))
+    return finished
+
+
+def _run(
+    job: Job, devices: Sequence[str] | None, link: Link, setup: NodeSetup, held: Sequence[int], is_away: bool
+) -> Finished:
+    os.makedirs(job.folder, exist_ok=True)
+    folders.write_files(job.folder, {**job.files, **setup.earlier_files})
+    shell = setup.shell
+    env = environment.for_trainer(shell.env, job, setup.threads, devices) | {TRIAL_MARK: setup.mark}
+    stall_timeout = None if setup.rank else job.stall_timeout  # it is usual for only the first node to print
+    command = Command(job.command, job.workdir, env, shell.niceness, shell.open_files, job.timeout, stall_timeout)
+    with (
+        locks.occupying(os.path.dirname(job.folder)) as occupancy,
+        contextlib.closing(Logs(job, setup.rank, link.send if is_away else None)) as logs,
+        idle_supervisor() as supervisor,
+    ):
+        monitor = Monitor(job, setup.rank, devices or (), logs, link)
+        running = supervisor.start(command, logs.output, [*held, occupancy])
+        link.send(Started(job.number, job.command, socket.gethostname(), tuple(devices or ()), job.folder))
+        return monitor.follow(running)
+
+
+def run_here(
+    job: Job,
+    on_event: Callable[[Event], None] = lambda event: None,
+    should_stop: Callable[[], StopReason | None] = lambda: None,
+    devices: Sequence[str] | None = None,
+) -> Finished:
+    """Runs a job from the calling thread, with no back end.
+
+    `should_stop` is asked after each event, and four times a second. An exception ends the command too.
+    """
+    return run_job(job, devices, _Callbacks(job.number, on_event, should_stop))
+
+
+@dataclass
+class _Callbacks:
+    number: int
+    on_event: Callable[[Event], None]
+    should_stop: Callable[[], StopReason | None]
+    ended: bool = False
+
+    def send(self, message: Started | Progress | Append) -> None:
+        assert not isinstance(message, Append)
+        self.on_event(message)
+
+    def receive(self) -> list[Stop]:
+        return [Stop(self.number, reason)] if (reason := self.should_stop()) else []
+
+    def fileno(self) -> int:
+        return -1
