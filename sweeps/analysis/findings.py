@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sweeps.analysis.best import Best, best_per_group
 from sweeps.analysis.cells import label, searched_role, spelled
 from sweeps.analysis.costs import Costs, Failure, count_costs, list_failures
+from sweeps.analysis.doubts import Doubt, find_doubts
 from sweeps.analysis.speed import Speed, measure_speed
 from sweeps.analysis.warnings import about_winners, some
 from sweeps.core.trial import TrialRecord
@@ -23,12 +24,22 @@ if TYPE_CHECKING:
 
 class Findings:
     def __init__(
-        self, sweep: Sweep, records: Sequence[TrialRecord], running: bool = False, compared_only: bool = False
+        self,
+        sweep: Sweep,
+        records: Sequence[TrialRecord],
+        running: bool = False,
+        compared_only: bool = False,
+        finished: bool | None = None,
     ) -> None:
         self.sweep = sweep
         self.records = records
         self.running = running
+        self._finished = not running if finished is None else finished
         self._compared_only = compared_only  # any other key's effect takes a fit of its own
+
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        return find_doubts(self.sweep, self.records, self._finished)
 
     @cached_property
     def outcomes(self) -> dict[str, int]:
@@ -78,12 +89,16 @@ class Findings:
     def warnings(self) -> list[str]:
         return [*self.cautions, *self._about_evidence()]
 
+    def doubts_json(self) -> list[dict[str, Any]]:
+        return [{"kind": one.kind, "message": one.message, "trials": list(one.trials)} for one in self.doubts]
+
     def to_json(self) -> dict[str, Any]:
         return {
             "best": [best.to_json() for best in self.best],
             "lr_scaling": self.scaling.to_json() if self.scaling else None,
             "effects": {key: effect.to_json() for key, effect in self.effects.items()},
-            "warnings": self.warnings,
+            "doubts": self.doubts_json(),
+            "warnings": [*(doubt.message for doubt in self.doubts), *self.warnings],
             "outcomes": self.outcomes,
             "speed": self.speed.to_json(),
             "importance": self.importance,

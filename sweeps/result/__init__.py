@@ -1,8 +1,10 @@
 """A sweep's results, in Python."""
 
+import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from sweeps.analysis.findings import Findings
 from sweeps.store import StoredSweep, open_sweep
 
 if TYPE_CHECKING:
@@ -45,10 +47,21 @@ class Result:
         return curves_frame(self._stored)
 
     def best(self) -> "pd.DataFrame":
-        """A row for each group of the compared keys."""
+        """A row for each group's winner, or for each setting on its front. Each doubt is raised as a warning."""
         from sweeps.result.frames import best_frame
 
+        for doubt in self.doubts():
+            warnings.warn(doubt["message"], stacklevel=2)
         return best_frame(self._stored.sweep, self._stored.records)
+
+    def doubts(self) -> list[dict[str, Any]]:
+        """Evidence that the winner may be an artefact, each with `kind`, `message` and `trials`."""
+        return findings_of(self._stored).doubts_json()
+
+
+def findings_of(stored: StoredSweep) -> Findings:
+    finished = stored.ending == "finished" and not stored.running
+    return Findings(stored.sweep, stored.records, stored.running, finished=finished)
 
 
 def load(name: str | Path, results: str | Path = "results") -> Result:

@@ -37,7 +37,7 @@ def print_full(findings: Findings) -> None:
 def print_sections(findings: Findings, parts: Iterable[ReportSection | None]) -> None:
     out = console()
     out.print(printable(f"{findings.sweep.name}: {sections.headline(findings)}"), soft_wrap=True)
-    for section in filter(None, parts):
+    for section in filter(None, [sections.doubts_section(findings), *parts]):
         out.print(Text(f"\n{printable(section.title)}", style="bold"), soft_wrap=True)
         for block in section.blocks:
             if isinstance(block, Table):

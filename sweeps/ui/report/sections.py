@@ -22,6 +22,11 @@ def headline(findings: Findings) -> str:
     return f"{objective.goal} {objective.metric} ({objective.aggregate}); {trials}"
 
 
+def doubts_section(findings: Findings) -> ReportSection | None:
+    messages = [doubt.message for doubt in findings.doubts]
+    return ReportSection("Doubts: the winner may be an artefact", messages) if messages else None
+
+
 def best_section(findings: Findings) -> ReportSection | None:
     sweep, winners = findings.sweep, findings.best
     if not winners:
