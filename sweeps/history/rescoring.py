@@ -1,18 +1,20 @@
 """Scores of two objectives must never meet in one study, so after such an edit each trial is scored again."""
 
+import locale
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from sweeps.core.errors import SpecError
-from sweeps.core.events import thinned
 from sweeps.core.job import METRICS_FILE
 from sweeps.core.trial import TrialRecord, owners_of_folders
 from sweeps.definition.sweep import Sweep
-from sweeps.metrics import Observation, aggregate, append_observations, scrape
+from sweeps.metrics import Observation, Scrape, append_observations, scrape
 from sweeps.metrics.naming import contenders, counterpart, match_names
 from sweeps.metrics.patterns import compile_pattern, series_groups
 from sweeps.metrics.read_file import observations_of
+from sweeps.metrics.scoring import score_trial
 from sweeps.store.reader import StoredSweep
 
 
@@ -20,6 +22,7 @@ class Rescoring:
     def __init__(self, stored: StoredSweep, new: Sweep) -> None:
         self._stored = stored
         self._new = new
+        self._known_matches: dict[tuple[str, frozenset[str]], list[str]] = {}
         edited = set(stored.sweep.patterns) ^ set(new.patterns)
         # The series that the edited patterns give or gave, whose stored values are out of date.
         self._outdated = {group.lower() for one in edited for group in series_groups(compile_pattern(one.regex))}
@@ -60,46 +63,49 @@ class Rescoring:
             return stored.series
         # One trial for each set of series will do. The sweep's own come first, since new ones will name theirs so.
         kinds = {frozenset(record.metrics): record for record in ended_well}.values()
-        found = [self._matches(record) for record in sorted(kinds, key=lambda record: record.kind == "imported")]
+        found = [self._matches(record, metric) for record in sorted(kinds, key=lambda one: one.kind == "imported")]
         names = list(dict.fromkeys(name for matches in found for name in matches))
         if exact := counterpart(metric.lower(), names):
             return exact
         series = next((matches[0] for matches in found if len(matches) == 1), None)
-        rivals = [contenders(series, matches) if series else matches for matches in found]
-        if rival := next((several for several in rivals if len(several) > 1), None):
-            raise SpecError(f"The metric {metric!r} matches several series: {', '.join(rival)}. Name one of them.")
+        candidates = [contenders(series, matches) if series else matches for matches in found]
+        if several := next((found for found in candidates if len(found) > 1), None):
+            raise SpecError(f"The metric {metric!r} matches several series: {', '.join(several)}. Name one of them.")
         return series or (stored.series if is_same else None)
 
-    def _matches(self, record: TrialRecord) -> list[str]:
+    def _matches(self, record: TrialRecord, metric: str) -> list[str]:
         """Only the log has the labels as printed, and only the stored names have the other sources' series."""
-        metric, log = self._new.objective.metric, self._stored.log_path(record)
-        names = dict.fromkeys(seen.series for seen in self._observations(record))
-        if (matches := match_names(metric, names)) or not log.is_file():
-            return matches
-        printed = scrape(log, self._new.patterns).match(metric)
-        return [own for name in printed if (own := counterpart(name, names))]
+        key, log = (metric, frozenset(record.metrics)), self._stored.log_path(record)
+        if key not in self._known_matches:
+            names = dict.fromkeys(seen.series for seen in self._observations(record))
+            matches = match_names(metric, names)
+            if not matches and log.is_file():
+                printed = self._scrape(log).match(metric)
+                matches = [own for name in printed if (own := counterpart(name, names))]
+            self._known_matches[key] = matches
+        return self._known_matches[key]
+
+    def _scrape(self, log: Path) -> Scrape:
+        """In the encoding that its trial was read in."""
+        return scrape(log, self._new.patterns, self._new.encoding or locale.getpreferredencoding(False))
 
     def _observations(self, record: TrialRecord) -> list[Observation]:
         found = [seen for seen in self._stored.observations(record) if seen.series not in self._outdated]
         log = self._stored.log_path(record)
         if self._outdated and log.is_file():
-            for series in scrape(log, self._new.patterns).series:
+            for series in self._scrape(log).series:
                 if series.name in self._outdated:
                     found += observations_of(series)
         return found
 
     def _scored(self, record: TrialRecord, series: str | None) -> TrialRecord:
-        observations, objective = self._observations(record), self._new.objective
+        observations = self._observations(record)
         metrics = {name: value for name, value in record.metrics.items() if name not in self._outdated}
         metrics |= {seen.series: seen.value for seen in observations if seen.series in self._outdated}
-        series = (series and counterpart(series, metrics)) or series or objective.metric
-        found = [seen for seen in observations if seen.series == series]
-        record = replace(record, curve=thinned(found), metrics=metrics, rivals=[])
-        if record.outcome in ("complete", "no_metric") and not record.superseded:
-            record.take_score(
-                series, aggregate([seen.value for seen in found], objective.aggregate, objective.maximize)
-            )
-        return record
+        scored = replace(record, metrics=metrics, rivals=[])
+        objectives = (self._new.objective, *self._new.other_metrics)
+        score_trial(scored, observations, objectives, series, partial(self._matches, record))
+        return scored
 
 
 def _has_result(records: list[TrialRecord]) -> bool:

@@ -1,8 +1,8 @@
 """The series seen so far: what each is called, and which of them a user's words mean."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
 
 from sweeps.metrics.vocabulary import BEST_WORDS, PHASES, phase_in, spaced, words
@@ -56,6 +56,7 @@ class Catalog:
     def __init__(self, warn: Callable[[str], None]) -> None:
         self.entries: dict[str, SeriesEntry] = {}
         self.reserved: set[str] = set()  # the names that patterns give
+        self.wanted: Sequence[str] = ()  # metrics whose series the cap spares
         self._warn = warn
         self._matches: dict[str, list[str]] = {}
         self._by_origin: dict[Hashable, SeriesEntry] = {}
@@ -73,7 +74,7 @@ class Catalog:
         plain = "/".join(filter(None, (entry.phase, entry.label, part)))
         if plain in self.reserved:
             return None
-        if len(self.entries) >= MAX_SERIES:
+        if len(self.entries) >= MAX_SERIES and not self._is_wanted(replace(entry, name=plain + entry.place)):
             self._warn(f"kept only the first {MAX_SERIES:,} series")
             return None
         if (first := self.entries.get(plain + entry.place)) and first.source != entry.source:
@@ -84,6 +85,13 @@ class Catalog:
         entry.name = next(name + entry.place for name in names if name + entry.place not in self.entries)
         self._by_origin[origin] = entry
         return self.keep(entry)
+
+    def _is_wanted(self, entry: SeriesEntry) -> bool:
+        """A loose fit counts only while there is room: `acc` fits the accuracy of each of 20,000 classes."""
+        if len(self.entries) < 2 * MAX_SERIES:
+            return any(match(metric, [entry]) for metric in self.wanted)
+        names = {"/".join(filter(None, split_label(metric))) for metric in self.wanted} | {*self.wanted}
+        return entry.name not in self.entries and not names.isdisjoint((entry.name, entry.local_name))
 
     def keep(self, entry: SeriesEntry) -> SeriesEntry:
         self.entries[entry.name] = entry

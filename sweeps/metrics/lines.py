@@ -1,10 +1,14 @@
 """Bytes in any chunks -> the same clean lines."""
 
 import codecs
+import locale
 import re
 from collections.abc import Callable
 
-MAX_LINE_BYTES = 100_000
+MAX_LINE_LENGTH = 100_000
+BAD_BYTE = "\ufffd"
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
+_ANY_MESS = 100.0
 
 # A line that ends in one of these was drawn to be replaced.
 REDRAWN = "\r"
@@ -12,100 +16,77 @@ NESTED = "\x0b"  # the cursor went back up: a bar under another bar
 
 _CURSOR_UP = re.compile(r"\x1b\[\d*[AF]")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\][^\x07\x1b\r\n]*(?:\x07|\x1b\\)|\([AB0])|#033\[[0-9;]*m")
-_CONTROL = re.compile(r"[\x00-\x07\x0b\x0c\x0e-\x1f\x7f\ufeff\ufffd]")
+_CONTROL = re.compile(r"[\x00-\x07\x0b\x0c\x0e-\x1f\x7f\ufeff]")
 _BACKSPACES = re.compile(r"(\x08+)")
-_ENDED = re.compile(rb"([^\r\n]*)(\r*\n|\r+)")
-_PLAIN_BYTES = bytes(set(range(32, 256)) - {0x7F} | {9, 10})
+_ENDED = re.compile(r"([^\r\n]*)(\r*\n|\r+)")
+_PLAIN_BYTES = bytes([9, 10, *range(32, 127)])
+
+
+def encoding_of(data: bytes) -> str:
+    """For a whole file. With more candidates than these, short logs are guessed wrong."""
+    from charset_normalizer import from_bytes
+
+    # Bars and colours look like a mess to the library: they must neither rule out UTF-8 nor rank it lower.
+    fits = from_bytes(data, cp_isolation=_ENCODINGS, threshold=_ANY_MESS, preemptive_behaviour=False)
+    return next((fit.encoding for fit in sorted(fits, key=lambda fit: fit.encoding != "utf_8")), "utf_8")
 
 
 class LineSplitter:
-    """One stream. Each line is decoded alone, so a stray byte spoils nothing else."""
+    """One stream. A byte that the encoding does not allow becomes BAD_BYTE, so it cannot join two numbers."""
 
-    def __init__(self, warn: Callable[[str], None]) -> None:
+    def __init__(self, warn: Callable[[str], None], encoding: str | None) -> None:
         self._warn = warn
-        self._start: bytes | None = b""  # held until the encoding is known
-        self._utf16: codecs.IncrementalDecoder | None = None
-        self._pending: list[bytes] = []
+        self._decoder = codecs.getincrementaldecoder(encoding or locale.getpreferredencoding(False))("replace")
+        self._pending: list[str] = []
         self._pending_size = 0
         self._after_return = False
 
-    def feed(self, data: bytes) -> list[str]:
-        if self._start is not None:
-            data = self._recognise_encoding(self._start + data)
-        if self._utf16:
-            data = self._utf16.decode(data).encode()
-        lines: list[str] = []
+    def feed(self, data: bytes, final: bool = False) -> list[str]:
+        try:
+            text = self._decoder.decode(data, final).replace("\0", "")
+        except UnicodeError as error:  # UTF-16 without its byte order mark
+            self._warn(f"cannot decode the text: {error}. Check `encoding`")
+            return []
         # Within a block this short, only the line that began before it can be too long.
-        for start in range(0, len(data), MAX_LINE_BYTES):
-            lines += self._split(data[start : start + MAX_LINE_BYTES])
-        return lines
+        blocks = (text[start : start + MAX_LINE_LENGTH] for start in range(0, len(text), MAX_LINE_LENGTH))
+        return [line for block in blocks for line in self._split(block)]
 
     def close(self) -> list[str]:
-        rest, self._start = self._start or b"", None
-        lines = self._split(rest) if rest else []
-        return lines + self._split(b"\n") if self._pending_size else lines
+        lines = self.feed(b"", final=True)
+        return lines + self._split("\n") if self._pending_size else lines
 
-    def _recognise_encoding(self, start: bytes) -> bytes:
-        if start in (b"", b"\xff", b"\xfe") or (len(start) < 4 and b"\n" not in start[:1] and _may_be_wide(start)):
-            self._start = start
-            return b""
-        self._start = None
-        for encoding, mark, zeros in (("utf-16-le", b"\xff\xfe", 1), ("utf-16-be", b"\xfe\xff", 0)):
-            if start.startswith(mark) or (start[zeros:4:2] == b"\0\0" and all(start[1 - zeros : 4 : 2])):
-                self._utf16 = codecs.getincrementaldecoder(encoding)("replace")
-        return start
-
-    def _split(self, block: bytes) -> list[str]:
+    def _split(self, block: str) -> list[str]:
         if self._after_return:
-            block = b"\r" + block
+            block = "\r" + block
         # A carriage return may yet turn out to be half of CRLF.
-        body = block.rstrip(b"\r")
+        body = block.rstrip("\r")
         self._after_return = len(body) < len(block)
-        end = max(body.rfind(b"\n"), body.rfind(b"\r")) + 1
+        end = max(body.rfind("\n"), body.rfind("\r")) + 1
         lines = []
         if end:
             first = _ENDED.match(body)
             assert first
             self._hold(first[1])
-            if self._pending_size > MAX_LINE_BYTES:
-                self._warn(f"skipped a line longer than {MAX_LINE_BYTES:,} bytes")
+            if self._pending_size > MAX_LINE_LENGTH:
+                self._warn(f"skipped a line longer than {MAX_LINE_LENGTH:,} characters")
             else:
-                lines = _lines(b"".join(self._pending) + first[2])
+                lines = _lines("".join(self._pending) + first[2])
             lines += _lines(body[first.end() : end])
             self._pending, self._pending_size = [], 0
         self._hold(body[end:])
         return lines
 
-    def _hold(self, piece: bytes) -> None:
+    def _hold(self, piece: str) -> None:
         self._pending_size += len(piece)
-        if self._pending_size <= MAX_LINE_BYTES:
+        if self._pending_size <= MAX_LINE_LENGTH:
             self._pending.append(piece)
 
 
-def _may_be_wide(start: bytes) -> bool:
-    return len(start) < 2 or b"\0" in start
-
-
-def _lines(ended: bytes) -> list[str]:
-    ended = ended.replace(b"\r\n", b"\n")
-    if ended.isascii() and not ended.translate(None, _PLAIN_BYTES) and b"#033[" not in ended:
-        return ended.decode().split("\n")[:-1]
-    return [line for raw, end in _ENDED.findall(ended) for line in _clean(decode(raw), end[-1:] == b"\r")]
-
-
-def decode(raw: bytes) -> str:
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        pass
-    try:
-        text = raw.decode("gbk")
-        # One stray byte before a letter is valid GBK too, and would eat that letter.
-        if re.search(rb"[\xa1-\xfe]{4}|\xa8[\x80-\x87]", raw):
-            return text
-    except UnicodeDecodeError:
-        pass
-    return raw.replace(b" \xb1 ", " ± ".encode()).decode(errors="replace")
+def _lines(ended: str) -> list[str]:
+    ended = ended.replace("\r\n", "\n")
+    if ended.isascii() and not ended.encode().translate(None, _PLAIN_BYTES) and "#033[" not in ended:
+        return ended.split("\n")[:-1]
+    return [line for text, end in _ENDED.findall(ended) for line in _clean(text, end[-1] == "\r")]
 
 
 def _clean(text: str, redrawn: bool) -> list[str]:

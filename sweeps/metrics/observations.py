@@ -1,14 +1,11 @@
-"""One value of one series: how it is stored, and how a series becomes a score."""
+"""One value of one series: and how it is stored."""
 
 import json
 import math
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
-
-from sweeps.core.errors import SpecError
 
 
 class Observation(NamedTuple):
@@ -17,21 +14,6 @@ class Observation(NamedTuple):
     epoch: float | None = None
     step: float | None = None
     seconds: float | None = None
-
-
-def aggregate(values: Sequence[float], how: str, maximize: bool) -> float | None:
-    """The score of a series, or None unless its last value is finite."""
-    window = re.fullmatch(r"mean_of_last_([1-9]\d*)", how)
-    if not window and how not in ("last", "best"):
-        raise SpecError(f"unknown aggregate {how!r}: use last, best or mean_of_last_N")
-    if not values or not math.isfinite(values[-1]):
-        return None
-    if window:
-        finite = [value for value in values[-int(window[1]) :] if math.isfinite(value)]
-        return math.fsum(finite) / len(finite)
-    if how == "best":
-        return (max if maximize else min)(filter(math.isfinite, values))
-    return values[-1]
 
 
 _quoted = lru_cache(maxsize=4096)(json.dumps)

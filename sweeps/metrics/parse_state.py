@@ -9,25 +9,26 @@ from sweeps.core.job import Pattern
 from sweeps.metrics.catalog import Catalog
 from sweeps.metrics.health import Health
 from sweeps.metrics.observations import Observation
-from sweeps.metrics.patterns import compile_pattern, series_groups
+from sweeps.metrics.patterns import TimedPattern
 
 MAX_WARNINGS = 20
 
 
 class ParseState:
-    def __init__(self, patterns: Sequence[Pattern] = ()) -> None:
-        self.patterns = [(compile_pattern(pattern.regex), pattern.after) for pattern in patterns]
+    def __init__(self, patterns: Sequence[Pattern] = (), encoding: str | None = None) -> None:
+        self.patterns = list(map(TimedPattern, patterns))
+        self.encoding = encoding
         self.warnings: list[str] = []
         self.config: dict[str, Any] = {}
         self.health = Health()
         self.catalog = Catalog(self.warn)
-        self.catalog.reserved = {group.lower() for regex, _ in self.patterns for group in series_groups(regex)}
+        self.catalog.reserved = {group for one in self.patterns for group in one.series}
         self.place = ""
         self.observations: list[Observation] = []
         self.first_epochs: dict[str, float] = {}  # of series whose first epoch was printed only after its values
 
     def at(self, place: str) -> "ParseState":
-        """The same findings, with its own observations and a last part for its series' names."""
+        """The same state, but with its own observations and a last part for its series' names."""
         view = copy.copy(self)
         view.place, view.observations = place, []
         return view

@@ -1,6 +1,8 @@
 """A finished log, file or folder, read in one go."""
 
+import io
 import sys
+import zlib
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,9 +14,13 @@ from typing import IO, Any
 from sweeps.core.errors import SpecError
 from sweeps.core.job import Pattern
 from sweeps.metrics.catalog import SeriesEntry, match
+from sweeps.metrics.lines import encoding_of
 from sweeps.metrics.observations import Observation
 from sweeps.metrics.parse_state import ParseState
 from sweeps.metrics.sources.formats import BLOCK_BYTES, metric_files_in, open_format
+from sweeps.metrics.sources.tensorboard import is_event_file
+
+_START_BYTES = 4 << 20  # a larger file's encoding is that of its start
 
 
 @dataclass
@@ -56,10 +62,11 @@ class Scrape:
 
 
 class _Columns(ParseState):
-    """Findings that are kept by series, which takes far less time and memory than a list of observations."""
+    """A state whose values are kept by series, which takes far less time and memory than a list of observations."""
 
-    def __init__(self, patterns: Sequence[Pattern]) -> None:
+    def __init__(self, patterns: Sequence[Pattern], wanted: Sequence[str]) -> None:
         super().__init__(patterns)
+        self.catalog.wanted = wanted
         # Values, epochs, steps and seconds. A column of counters is only as long as its last one that is not None.
         self.columns: defaultdict[str, tuple[Any, ...]] = defaultdict(lambda: (array("d"), [], [], []))
 
@@ -94,35 +101,55 @@ class _Columns(ParseState):
         )
 
 
-def scrape(path: str | Path, patterns: Sequence[Pattern] = ()) -> Scrape:
-    """Reads a log, a CSV, JSON Lines or TensorBoard file, a folder of them, or "-" for standard input."""
-    found = scrape_packed(path, patterns)
+def scrape(
+    path: str | Path, patterns: Sequence[Pattern] = (), encoding: str | None = None, metrics: Sequence[str] = ()
+) -> Scrape:
+    """Reads a log, a CSV, JSON Lines or TensorBoard file, a folder of them, or "-" for standard input.
+
+    Without `encoding`, each file's is guessed. The series of `metrics` are kept, however many others there are.
+    """
+    found = scrape_packed(path, patterns, encoding, metrics)
     for series in found.series:
         series.values = list(series.values)
     return found
 
 
-def scrape_packed(path: str | Path, patterns: Sequence[Pattern] = ()) -> Scrape:
+def scrape_packed(
+    path: str | Path, patterns: Sequence[Pattern] = (), encoding: str | None = None, metrics: Sequence[str] = ()
+) -> Scrape:
     """The same, with each series' values in an array, which takes a quarter of a list's memory."""
-    findings = _Columns(patterns)
+    state = _Columns(patterns, metrics)
+    try:
+        b"?".decode(encoding or "utf-8", "replace")
+    except LookupError:
+        raise SpecError(f"{encoding!r} is not the name of an encoding") from None
     try:
         for name, file in _open_each(path):
-            block = file.read(BLOCK_BYTES)
-            source = open_format(name, block, findings)
-            while block:
-                source.feed(block)
-                findings.gather()
-                block = file.read(BLOCK_BYTES)
+            start = _read_start(file)
+            state.encoding = encoding or ("utf-8" if is_event_file(start) else encoding_of(start))
+            source = open_format(name, start, state)
+            for part in (io.BytesIO(start), file):
+                while block := part.read(BLOCK_BYTES):
+                    source.feed(block)
+                    state.gather()
+                    if slow := next((pattern for pattern in state.patterns if pattern.is_given_up), None):
+                        raise SpecError(slow.complaint)
             source.close()
-            findings.gather()
-    except (OSError, EOFError) as error:
+            state.gather()
+    except (OSError, EOFError, zlib.error) as error:
         raise SpecError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-    findings.health.ended = True
-    entries = [entry for entry in findings.catalog.entries.values() if entry.name in findings.columns]
-    series = [findings.series(entry) for entry in entries]
-    outcome = findings.health.outcome
-    failure = findings.health.failure if outcome in ("oom", "crashed") else None
-    return Scrape(outcome, findings.config, series, findings.warnings, failure, entries)
+    state.health.ended = True
+    entries = [entry for entry in state.catalog.entries.values() if entry.name in state.columns]
+    series = [state.series(entry) for entry in entries]
+    outcome = state.health.outcome
+    failure = state.health.failure if outcome in ("oom", "crashed") else None
+    return Scrape(outcome, state.config, series, state.warnings, failure, entries)
+
+
+def _read_start(file: IO[bytes]) -> bytes:
+    """Up to the end of a line, so that no character is cut."""
+    start = file.read(_START_BYTES) + file.readline(BLOCK_BYTES)
+    return start + file.read(len(start) % 2) if b"\0" in start[-3:] else start
 
 
 def _open_each(path: str | Path) -> Iterator[tuple[Path, IO[bytes]]]:

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from sweeps.core.events import Point, Progress, is_kept
 from sweeps.core.job import Job
-from sweeps.metrics import Observation, Reader, aggregate
-from sweeps.metrics.naming import contenders, match_names
+from sweeps.metrics import Observation, Reader
+from sweeps.metrics.naming import match_names
+from sweeps.metrics.scoring import Score, resolve, score
 
 
 class _Series:
@@ -22,14 +23,16 @@ class _Series:
 
 
 class Scoreboard:
-    """Every series is kept, since later output may change which one the goal names."""
+    """Every series is kept, since later output may change which one the objective names."""
 
     def __init__(self, job: Job, reader: Reader, earlier: Iterable[Observation] = ()) -> None:
-        self._number, self._goal, self._recorded, self._reader = job.number, job.objective, job.series, reader
+        self._number, self._recorded, self._reader = job.number, job.series, reader
+        self._objectives = (job.objective, *job.other_metrics)
+        reader.want([*(one.metric for one in self._objectives), *filter(None, [job.series])])
         self._series: dict[str, _Series] = {}
         self._reported = ("", 0)
         self.add(earlier)
-        self._earlier_matches = match_names(job.objective.metric, self._series)
+        self._earlier_matches = {one.metric: match_names(one.metric, self._series) for one in self._objectives}
         self.earlier_seconds = max((series.last.seconds or 0 for series in self._series.values()), default=0)
 
     def add(self, observations: Iterable[Observation]) -> None:
@@ -42,26 +45,38 @@ class Scoreboard:
             if is_kept(len(series.values) - 1):
                 series.keep_last()
 
+    def _match(self, metric: str) -> list[str]:
+        return [*self._earlier_matches[metric], *self._reader.match(metric)]
+
+    def _usable(self) -> dict[str, _Series]:
+        dropped = self._reader.dropped
+        return {name: one for name, one in self._series.items() if name not in dropped} if dropped else self._series
+
     @property
     def matches(self) -> tuple[str, ...]:
-        if self._goal.metric in self._series:
-            names = [self._goal.metric]
-        else:
-            names = list(dict.fromkeys([*self._earlier_matches, *self._reader.match(self._goal.metric)]))
-        names = [name for name in names if name in self._series]
-        if (recorded := self._recorded) is None:
-            return tuple(names)
-        return contenders(recorded, names) if recorded in self._series else ()
+        return resolve(self._objectives[0].metric, self._usable(), self._match, self._recorded)
+
+    @property
+    def count(self) -> int:
+        """How many values the objective has."""
+        return len(self._series[matches[0]].values) if len(matches := self.matches) == 1 else 0
+
+    @property
+    def score(self) -> Score:
+        series = {name: one.values for name, one in self._usable().items()}
+        return score(series, self._objectives, self._match, self._recorded)
 
     @property
     def last_values(self) -> dict[str, float]:
-        return {name: series.last.value for name, series in self._series.items()}
+        return {name: series.last.value for name, series in self._usable().items()}
 
     @property
     def value(self) -> float | None:
-        if len(matches := self.matches) != 1:
-            return None
-        return aggregate(self._series[matches[0]].values, self._goal.aggregate, self._goal.maximize)
+        return self.score.value
+
+    @property
+    def values(self) -> dict[str, float]:
+        return self.score.values
 
     def progress(self, final: bool = False) -> Progress | None:
         """The points not yet reported."""

@@ -78,7 +78,9 @@ def logs_in(folder: Path) -> list[Path]:
 
 def scrape_run(loaded: LoadedSweep, path: Path) -> Scrape:
     """Event files hold neither settings nor a traceback, but the files beside them may."""
-    scraped = scrape(path, loaded.sweep.patterns)
+    sweep = loaded.sweep
+    wanted = [one.metric for one in (sweep.objective, *sweep.other_metrics)]
+    scraped = scrape(path, sweep.patterns, sweep.encoding, wanted)
     if not path.is_dir():
         return scraped
     for file in filter(Path.is_file, (path / name for name in _SAVED_SETTINGS)):
@@ -87,7 +89,7 @@ def scrape_run(loaded: LoadedSweep, path: Path) -> Scrape:
             if len(saved.names) == 1:  # not a copy of a whole file of variants
                 scraped.config = saved.settings(saved.names[0]) | scraped.config
     for log in sorted(set(logs_in(path)) - set(metric_files_in(path))):
-        beside = scrape(log)
+        beside = scrape(log, encoding=sweep.encoding)
         scraped.config |= beside.config
         if scraped.outcome == "ok":
             scraped.outcome, scraped.failure = beside.outcome, beside.failure

@@ -7,26 +7,27 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from sweeps.core.errors import SpecError
-from sweeps.core.events import Outcome, thinned
+from sweeps.core.events import Outcome
 from sweeps.core.job import METRICS_FILE, OUTPUT_FILE
 from sweeps.core.trial import Proposal, TrialRecord
 from sweeps.core.values import identity
 from sweeps.history.importing.runs import OldRun
 from sweeps.jobs.build import locally, make_job
 from sweeps.jobs.loaded import LoadedSweep
-from sweeps.metrics import aggregate, append_observations
+from sweeps.metrics import append_observations
 from sweeps.metrics.naming import contenders, counterpart
 from sweeps.metrics.read_file import observations_of
+from sweeps.metrics.scoring import score_trial
 from sweeps.store import Writer
 
-_FAILURES: dict[str, Outcome] = {"oom": "oom", "diverged": "diverged", "crashed": "crashed"}
+_OUTCOMES: dict[str, Outcome] = {"ok": "complete", "oom": "oom", "diverged": "diverged", "crashed": "crashed"}
 
 
 def add_runs(loaded: LoadedSweep, writer: Writer, runs: Sequence[OldRun]) -> list[tuple[TrialRecord, bool]]:
     """Each run's trial, and whether it is new."""
     series = writer.series or _objective_series(loaded, runs)
     for run in runs:
-        _refuse_rivals(loaded.sweep.objective.metric, run, series)
+        _refuse_ambiguity(loaded.sweep.objective.metric, run, series)
     if series and not writer.series:
         writer.pin_series(series, provisional=True)
     known = {_identity(one.fingerprint, one.params): one for one in writer.records if one.outcome != "interrupted"}
@@ -60,28 +61,25 @@ def _objective_series(loaded: LoadedSweep, runs: Sequence[OldRun]) -> str | None
     return next(iter(names), None)
 
 
-def _refuse_rivals(metric: str, run: OldRun, series: str | None) -> None:
+def _refuse_ambiguity(metric: str, run: OldRun, series: str | None) -> None:
     own = series and counterpart(series, [one.name for one in run.scraped.series])
-    if own and run.scraped.outcome == "ok" and len(rivals := contenders(own, run.scraped.match(metric))) > 1:
+    if own and run.scraped.outcome == "ok" and len(several := contenders(own, run.scraped.match(metric))) > 1:
         raise SpecError(
-            f"the objective {metric!r} matches several series in {run.path}: {', '.join(rivals)}. Name one of them."
+            f"the objective {metric!r} matches several series in {run.path}: {', '.join(several)}. Name one of them."
         )
 
 
 def _to_record(loaded: LoadedSweep, number: int, run: OldRun, series: str | None) -> TrialRecord:
-    scraped, objective = run.scraped, loaded.sweep.objective
+    scraped, sweep = run.scraped, loaded.sweep
     record = TrialRecord.proposed(loaded.sweep.name, number, Proposal(run.params, "imported", baseline=run.baseline))
     record.source, record.fingerprint, record.mismatch = str(run.path.resolve()), run.fingerprint, run.mismatch
     record.echoed, record.variant_settings = json.loads(json.dumps([scraped.config, run.variant_settings], default=str))
     record.metrics = {one.name: one.values[-1] for one in scraped.series}
     record.seconds = max((seconds or 0 for one in scraped.series for seconds in one.seconds or ()), default=0)
-    series = (series and counterpart(series, record.metrics)) or series or objective.metric
-    found = [seen for one in scraped.series if one.name == series for seen in observations_of(one)]
-    record.curve = thinned(found)
-    if scraped.outcome == "ok":
-        record.take_score(series, aggregate([seen.value for seen in found], objective.aggregate, objective.maximize))
-    else:
-        record.outcome, record.cause = _FAILURES[scraped.outcome], scraped.failure or "the loss is not finite"
+    record.outcome = _OUTCOMES[scraped.outcome]
+    record.cause = "" if scraped.outcome == "ok" else scraped.failure or "the loss is not finite"
+    observations = (seen for one in scraped.series for seen in observations_of(one))
+    score_trial(record, observations, (sweep.objective, *sweep.other_metrics), series, scraped.match)
     return record
 
 

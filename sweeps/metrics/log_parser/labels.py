@@ -19,7 +19,7 @@ _JOINT_CHARACTERS = " \t:=：[(（#*>-≈~.'\"|$→"
 _LINKING = re.compile(r"(?:\s(?:is|was|of|are|reached)|[为是])$")
 _BREAK = re.compile(
     rf"[,;|\t\[\](){{}}<>!?\"：，；。、（）【】│┃•·*#=:{STAMP}{OPAQUE}]|\s[-–—/]+\s|--+|\s\s|\.\.+|(?<=\w{{5}})\.\s"
-    r"|(?<!\w)'|'(?!s )|\b(?:True|False|None|N/A)\b|[\u2190-\u27ff\U0001f000-\U0001faff]"
+    r"|(?<!\w)'|'(?!s )|\b(?:True|False|None|N/A)\b|[\ufffd\u2190-\u27ff\U0001f000-\U0001faff]"
 )
 _QUALIFIED = re.compile(
     rf"(?<=[\w{MARKS}@])(?: +\(\w+\) @\[[^\[\]]{{1,70}}\]| ?\((?:[^():=]|\(\w\)){{1,30}}\)| ?\[[^\[\]:=]{{1,30}}\])$"

@@ -5,7 +5,7 @@ from collections import deque
 from itertools import takewhile
 
 from sweeps.metrics.health import sign_in
-from sweeps.metrics.lines import MAX_LINE_BYTES, LineSplitter
+from sweeps.metrics.lines import BAD_BYTE, MAX_LINE_LENGTH, LineSplitter
 from sweeps.metrics.log_parser.blocks import Box, BrokenTensor, SpreadDict, ends_in_a_tensor, opens_a_dict
 from sweeps.metrics.log_parser.drawings import Drawings
 from sweeps.metrics.log_parser.preamble import Preamble
@@ -33,24 +33,25 @@ def _split(line: str) -> tuple[tuple[str | None, ...], list[str]]:
 
 
 class Log:
-    def __init__(self, findings: ParseState, source: str = "") -> None:
-        self._findings = findings
+    def __init__(self, state: ParseState, source: str = "") -> None:
+        self._state = state
+        self._encoding = state.encoding
         self._streams: dict[int, LineSplitter] = {}
         self._templates: dict[tuple[str | None, ...], Template] = {}
         self._template_characters = 0
         self._has_ids = False  # the last line that was looked up had one
         self._previous = analyse(("",))
-        self._tracker = Tracker(findings, source)
+        self._tracker = Tracker(state, source)
         self._drawings = Drawings(self._tracker)
-        self._preamble = Preamble(findings, self._tracker)
-        self._patterns = PatternReader(findings, source) if findings.patterns else None
+        self._preamble = Preamble(state, self._tracker)
+        self._patterns = PatternReader(state, source) if state.patterns else None
         self._headers: deque[Header] = deque(maxlen=_KEPT_HEADERS)
         self._blocks: dict[int, SpreadDict | Box | BrokenTensor] = {}  # by stream
         self._labels: dict[int, str] = {}  # likewise: a label whose number may be the next line
 
     def feed(self, data: bytes, stream: int = 1) -> None:
         if stream not in self._streams:
-            self._streams[stream] = LineSplitter(self._findings.warn)
+            self._streams[stream] = LineSplitter(self._state.warn, self._encoding)
         self._read_lines(self._streams[stream].feed(data), stream, self._patterns)
 
     def close(self) -> None:
@@ -58,7 +59,7 @@ class Log:
             self._read_lines(splitter.close(), stream, self._patterns)
             self._end_block(stream)
         self._drawings.close()
-        self._preamble.close(has_failed=self._findings.health.outcome != "ok")
+        self._preamble.close(has_failed=self._state.health.outcome != "ok")
         self._tracker.close()
 
     def _read_lines(self, lines: list[str], stream: int, patterns: PatternReader | None = None) -> None:
@@ -86,7 +87,7 @@ class Log:
                         index += self._read_run(template, lines[index : index + _LONGEST_RUN])
             except (ArithmeticError, LookupError, ValueError, RecursionError) as error:
                 # One odd line must not cost a trial its other lines.
-                self._findings.warn(f"could not read a line ({error!r}): {line[:100]}")
+                self._state.warn(f"could not read a line ({error!r}): {line[:100]}")
             if patterns:
                 patterns.read(line.rstrip("\r\x0b"), tracker.epoch, tracker.step)
 
@@ -132,8 +133,10 @@ class Log:
         template.is_plain &= not (opens_a_dict(template.body) or ends_in_a_tensor(template.body))
         if not (template.pieces or template.is_plain or template.is_settings):
             template.sign = sign_in(line)
+        if BAD_BYTE in line and template.says.fields and re.search(rf"[\d.]{BAD_BYTE}|{BAD_BYTE}[\d.]", line):
+            self._state.warn("a number stands beside a byte that is not valid text, and may be misread: set `encoding`")
         if template.says.has_decimal_comma:
-            self._findings.warn("a metric is printed with a decimal comma, which cannot be read reliably")
+            self._state.warn("a metric is printed with a decimal comma, which cannot be read reliably")
         return template
 
     def _read_line(self, template: Template, numbers: list[str], line: str, stream: int) -> None:
@@ -141,7 +144,7 @@ class Log:
             self._read_lines([restore(piece, numbers) for piece in template.pieces], stream)
             return
         if template.sign and (sign := sign_in(line)):  # again: an exit code of 0 is no failure
-            self._findings.health.see(sign, line)
+            self._state.health.see(sign, line)
             if sign not in ("success", "complaint"):
                 return
         if self._joins_block(template, numbers, stream) or self._joins_label(template, numbers, stream):
@@ -202,7 +205,7 @@ class Log:
 
     def _end_block(self, stream: int) -> None:
         if block := self._blocks.pop(stream, None):
-            self._read_lines([block.as_line()[:MAX_LINE_BYTES].rstrip(",{[ ")], stream)
+            self._read_lines([block.as_line()[:MAX_LINE_LENGTH].rstrip(",{[ ")], stream)
 
     def _keep_header(self, header: Header) -> None:
         for old in [old for old in self._headers if old.readings == header.readings]:

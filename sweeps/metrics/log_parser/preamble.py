@@ -30,8 +30,8 @@ class Preamble:
     """Until training starts, a doubtful line is a setting. It becomes a metric if it comes again with another
     value, or if the log ends without any other."""
 
-    def __init__(self, findings: ParseState, tracker: Tracker) -> None:
-        self._config = findings.config
+    def __init__(self, state: ParseState, tracker: Tracker) -> None:
+        self._config = state.config
         self._tracker = tracker
         self._settings = LoggedSettings()
         self._doubts: dict[Hashable, _Doubt] = {}

@@ -13,9 +13,9 @@ _new = tuple.__new__  # twice as fast as calling Observation
 
 
 class Recorder:
-    def __init__(self, findings: ParseState, source: str) -> None:
-        self._findings = findings
-        self._namer = Namer(findings, source)
+    def __init__(self, state: ParseState, source: str) -> None:
+        self._state = state
+        self._namer = Namer(state, source)
 
     def emit(
         self, track: Track, template: Template, numbers: list[str], line: str, epoch: float | None, step: float | None
@@ -35,9 +35,9 @@ class Recorder:
         track.moment = moment
         track.recent.append((moment, template, numbers))
         track.lines += 1
-        findings = self._findings
+        state = self._state
         plain, others, losses, is_metric = plan
-        out = findings.observations
+        out = state.observations
         for name, index in plain:
             try:
                 value = float(numbers[index])
@@ -49,14 +49,14 @@ class Recorder:
         for loss, index in losses:
             if loss.streak or template.constants:  # NaN and infinity are constants of a template
                 loss.see(number(numbers[index]))
-        findings.health.metric_lines += is_metric
+        state.health.metric_lines += is_metric
 
     def _watch_for_twins(self, track: Track) -> None:
         """Two values at every epoch are likely two things, such as training and validation. Nothing says which."""
         count = track.lines - track.lines_before
         track.twins = track.twins + 1 if count in (2, 3) and not track.signature.part else 0
         if track.twins == _TWINS_TO_WARN_OF and any(plan.is_metric for plan in track.plans.values()):
-            self._findings.warn(
+            self._state.warn(
                 f"{track.names}: {count} lines that look alike come at each epoch or step, and are one series. "
                 "If they measure different things, use a pattern"
             )
@@ -77,7 +77,7 @@ class Recorder:
         )
         is_watched = not track.signature.part and any(plan.is_metric for plan in track.plans.values())
         if has_restarted and says.is_counted and is_watched:
-            self._findings.warn(f"the counter of {track.names} starts again: the runs are joined, one after another")
+            self._state.warn(f"the counter of {track.names} starts again: the runs are joined, one after another")
         return False
 
     def is_leading_rank(

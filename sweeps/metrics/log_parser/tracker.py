@@ -13,10 +13,10 @@ from sweeps.metrics.vocabulary import CLOSING_WORDS, HELD_OUT
 
 
 class Tracker:
-    def __init__(self, findings: ParseState, source: str) -> None:
-        self._findings = findings
-        self._recorder = Recorder(findings, source)
-        self.router = Router(findings.warn)
+    def __init__(self, state: ParseState, source: str) -> None:
+        self._state = state
+        self._recorder = Recorder(state, source)
+        self.router = Router(state.warn)
         self.epoch: float | None = None
         self.step: float | None = None
         self.run_announced_at: float | None = None  # the epoch in which a line last spoke of a new run or fold
@@ -54,7 +54,7 @@ class Tracker:
         for track in self.router.tracks():
             if track.lines > (not is_closing):
                 track.epoch_offset = 1
-                self._findings.first_epochs |= {entry.name: epoch for entry in track.entries.values() if entry}
+                self._state.first_epochs |= {entry.name: epoch for entry in track.entries.values() if entry}
 
     def record(self, template: Template, numbers: list[str], line: str) -> None:
         """Runs for every line of metrics, so the common case is written out."""
@@ -116,8 +116,8 @@ class Tracker:
         is_same_pass = note.is_simple or {*map(counter, totals)} <= {shape.total, *shape.totals}
         if not (is_new and is_same_pass) or any(loss.streak for loss, _ in plan.losses):
             return False
-        self._findings.add_run([name for name, _ in plan.plain], values, epochs, steps)
-        self._findings.health.metric_lines += count * plan.is_metric
+        self._state.add_run([name for name, _ in plan.plain], values, epochs, steps)
+        self._state.health.metric_lines += count * plan.is_metric
         if not note.is_simple and moments[-1][0] >= 0:
             first = epochs.index(epochs[-1])
             self.router.pass_number(shape, template, list(rows[first]), moments[first])
@@ -134,7 +134,7 @@ class Tracker:
         is_from_the_start = moment[0] <= 1 and moment[0] + 2 <= home.moment[0] and template.says.rank is None
         if not (is_from_the_start and self._is_unannounced_restart) or home.has_said(template, numbers, moment):
             return home
-        self._findings.warn(f"the epochs of {home.names} start again: what follows is a series of its own")
+        self._state.warn(f"the epochs of {home.names} start again: what follows is a series of its own")
         return self.router.start_again(shape)
 
     def close(self) -> None:

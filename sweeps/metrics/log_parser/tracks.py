@@ -150,8 +150,8 @@ class Shape:
 class Namer:
     """Gives each field of each track its series: one that it continues, or a new one."""
 
-    def __init__(self, findings: ParseState, source: str) -> None:
-        self._findings = findings
+    def __init__(self, state: ParseState, source: str) -> None:
+        self._state = state
         self._source = source
         self._owners: dict[Hashable, list[tuple[Track, SeriesEntry]]] = {}
 
@@ -175,7 +175,7 @@ class Namer:
                 continue
             plan.plain.append((entry.name, slot(one.mark)))
             per_step = says.step is not None or track.signature.part == "batch"
-            if loss := self._findings.health.loss(entry, per_step):
+            if loss := self._state.health.loss(entry, per_step):
                 plan.losses.append((loss, slot(one.mark)))
         return plan
 
@@ -198,8 +198,8 @@ class Namer:
         phase = phase or (track.spare_phase if owners and not is_incidental(label) else None)
         hints = [one.hint] if one.copy else _differences(track, owners[0][0]) if owners else []
         origin = (self._source, track.signature, track.variant, phase, label, part, one.copy)
-        new = SeriesEntry("", phase, label, self._source, line.strip()[:500], one.unit, [printed], self._findings.place)
-        if added := self._findings.catalog.add(origin, new, part, hints):
+        new = SeriesEntry("", phase, label, self._source, line.strip()[:500], one.unit, [printed], self._state.place)
+        if added := self._state.catalog.add(origin, new, part, hints):
             owners.append((track, added))
         return added
 

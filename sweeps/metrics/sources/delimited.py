@@ -22,9 +22,10 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
 
 
-def looks_delimited(start: bytes) -> bool:
+def looks_delimited(start: bytes, encoding: str | None) -> bool:
     """A header of plain names over a row as wide, for files whose name does not tell."""
-    lines = start[:4096].decode("utf-8-sig", "replace").splitlines()[:20]
+    lines = LineSplitter(lambda _: None, encoding).feed(start[:4096] + b"\n")[:20]
+    lines = lines[:-1] if lines[-1:] == [""] else lines
     if len(lines) < 2 or not re.fullmatch(r'[\w"/@(). -]*(?:[,;][\w"/@(). -]+)+', lines[0]):
         return False
     delimiter = max(",;", key=lines[0].count)
@@ -37,11 +38,11 @@ def looks_delimited(start: bytes) -> bool:
 
 
 class Delimited:
-    def __init__(self, findings: ParseState, name: Path) -> None:
-        self._findings = findings
+    def __init__(self, state: ParseState, name: Path) -> None:
+        self._state = state
         self._name = name
-        self._lines = LineSplitter(findings.warn)
-        self._values = NamedValues(findings, name, "column")
+        self._lines = LineSplitter(state.warn, state.encoding)
+        self._values = NamedValues(state, name, "column")
         self._delimiter = ","
         self._header: list[str] = []
         self._roles: list[str] = []
@@ -57,7 +58,7 @@ class Delimited:
         for line in self._lines.close():
             self._read_line(line)
         if self._line_number and not self._header:
-            self._findings.warn(f"{self._name} has no header row, so its columns have no names")
+            self._state.warn(f"{self._name} has no header row, so its columns have no names")
 
     def _read_line(self, line: str) -> None:
         self._line_number += 1
@@ -115,8 +116,8 @@ class Delimited:
         return "." if self._delimiter == ";" else ","
 
     def _warn_once(self, problem: str) -> None:
-        if not any(warning.startswith(f"{self._name}, line") for warning in self._findings.warnings):
-            self._findings.warn(f"{self._name}, line {self._line_number} {problem}")
+        if not any(warning.startswith(f"{self._name}, line") for warning in self._state.warnings):
+            self._state.warn(f"{self._name}, line {self._line_number} {problem}")
 
 
 def _likeness(cells: list[str]) -> tuple[int, int]:

@@ -19,8 +19,8 @@ _SAMPLE_BYTES = 4096
 
 
 class _File:
-    def __init__(self, path: Path, name: Path, findings: ParseState) -> None:
-        self._path, self._name, self._findings = path, name, findings
+    def __init__(self, path: Path, name: Path, state: ParseState) -> None:
+        self._path, self._name, self._state = path, name, state
         self._format: Format | None = None
         self._offset = 0
         self._stamp = (0, 0)  # inode and modification time when last read to the end
@@ -42,16 +42,16 @@ class _File:
             self._read(limit)
             # A rerun may write the very bytes that the last run left, or touch the file and append later.
             if closing and self._is_old and self._is_touched and not cut_off:
-                self._findings.warn(f"{self._path} was written, but holds just what it held before the trial")
+                self._state.warn(f"{self._path} was written, but holds just what it held before the trial")
                 self._start_again()
                 self._read(limit)
         except FileNotFoundError:
             pass  # it is being replaced
         except OSError as error:
-            self._findings.warn(f"cannot read {self._path}: {error.strerror}")
+            self._state.warn(f"cannot read {self._path}: {error.strerror}")
         if closing and self._format and (not cut_off or self._edges[1].endswith(b"\n")):
             self._format.close()
-        return self._without_repeats(self._findings.take())
+        return self._without_repeats(self._state.take())
 
     def _read(self, limit: float) -> None:
         with open(self._path, "rb") as file:
@@ -63,7 +63,7 @@ class _File:
                 self._start_again()
             self._is_touched = self._is_old
             if self._is_old and 0 < self._offset < status.st_size:
-                self._findings.warn(
+                self._state.warn(
                     f"{self._path} has grown, and what it held before the trial is ignored. If the trainer wrote "
                     "those very lines again, they are lost: give each trial its own path."
                 )
@@ -76,7 +76,7 @@ class _File:
             self._stamp, self._edges = stamp, self._read_edges(file)
 
     def _open(self, start: bytes) -> Format:
-        opened = open_format(self._name, start, self._findings)
+        opened = open_format(self._name, start, self._state)
         if self._is_old and isinstance(opened, Delimited):
             opened.feed(start[: start.find(b"\n") + 1])
         return opened
@@ -105,9 +105,9 @@ class _File:
 
 
 class Follower:
-    def __init__(self, places: list[str], findings: ParseState) -> None:
+    def __init__(self, places: list[str], state: ParseState) -> None:
         self._places = places
-        self._findings = findings
+        self._state = state
         self._files: dict[Path, _File] = {}
         self._discover()
         for file in self._files.values():
@@ -122,14 +122,14 @@ class Follower:
         self._discover()
         for place in self._places:
             if not _find(place):
-                self._findings.warn(f"no metric file appeared at {place}")
+                self._state.warn(f"no metric file appeared at {place}")
         return [one for file in self._files.values() for one in file.read(float("inf"), closing=True, cut_off=cut_off)]
 
     def _discover(self) -> None:
         for number, place in enumerate(self._places, 1):
             for path, name in _find(place):
                 if path not in self._files:
-                    self._files[path] = _File(path, name, self._findings.at(f"/file{number}" if number > 1 else ""))
+                    self._files[path] = _File(path, name, self._state.at(f"/file{number}" if number > 1 else ""))
 
 
 def _find(place: str) -> list[tuple[Path, Path]]:

@@ -21,13 +21,13 @@ class Format(Protocol):
     def close(self) -> None: ...
 
 
-def open_format(name: Path, start: bytes, findings: ParseState) -> Format:
+def open_format(name: Path, start: bytes, state: ParseState) -> Format:
     """`name` is relative to the folder or glob that found the file; `start` is its first bytes."""
     if "tfevents" in name.name or is_event_file(start):
-        return EventFile(findings, name)
-    if name.suffix.lower() in (".csv", ".tsv") or looks_delimited(start):
-        return Delimited(findings, name)
-    return Log(findings, str(name))
+        return EventFile(state, name)
+    if name.suffix.lower() in (".csv", ".tsv") or looks_delimited(start, state.encoding):
+        return Delimited(state, name)
+    return Log(state, str(name))
 
 
 def metric_files_in(folder: Path, every_kind: bool = False) -> list[Path]:

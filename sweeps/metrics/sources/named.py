@@ -12,8 +12,8 @@ from sweeps.metrics.vocabulary import PHASES, words
 class NamedValues:
     """Files with the same `source` continue each other's series."""
 
-    def __init__(self, findings: ParseState, source: Path, example: str) -> None:
-        self._findings = findings
+    def __init__(self, state: ParseState, source: Path, example: str) -> None:
+        self._state = state
         self._source = str(source)
         self._example = example
         # Keras writes the same tags to train/ and validation/. Not `train.csv`: it holds a whole run.
@@ -30,22 +30,22 @@ class NamedValues:
         """`counters` is epoch, step and seconds. `group` is what tells rows apart: a phase or a data set."""
         if (printed, group) not in self._known:
             entry = self._entry(printed, group)
-            loss = self._findings.health.loss(entry, per_step=counters[1] is not None) if entry else None
+            loss = self._state.health.loss(entry, per_step=counters[1] is not None) if entry else None
             self._known[printed, group] = entry, loss
         entry, loss = self._known[printed, group]
         if loss:
             loss.see(value)
         if entry:
-            self._findings.health.metric_lines += 1
-            self._findings.observations.append(Observation(entry.name, value, *counters))
+            self._state.health.metric_lines += 1
+            self._state.observations.append(Observation(entry.name, value, *counters))
 
     def _entry(self, printed: str, group: str) -> SeriesEntry | None:
-        catalog = self._findings.catalog
+        catalog = self._state.catalog
         example = f"{self._example} {printed!r}" + (f" of {group!r}" if group else "")
         phase, label = split_label(printed)
         group_phase, part = split_label(group)
         entry = SeriesEntry(
-            "", phase or group_phase or self._phase, label, self._source, example, None, [printed], self._findings.place
+            "", phase or group_phase or self._phase, label, self._source, example, None, [printed], self._state.place
         )
         return (
             catalog.add((self._source, printed, group), entry, "_".join(words(part))) if entry.phase or label else None

@@ -70,10 +70,10 @@ def _scalar(value: dict[int, Any]) -> float | None:
 
 
 class EventFile:
-    def __init__(self, findings: ParseState, name: Path) -> None:
-        self._findings = findings
+    def __init__(self, state: ParseState, name: Path) -> None:
+        self._state = state
         self._name = name
-        self._values = NamedValues(findings, name.parent, "TensorBoard tag")
+        self._values = NamedValues(state, name.parent, "TensorBoard tag")
         self._buffer = bytearray()
         self._checked_headers: set[bytes] = set()
         self._began: float | None = None
@@ -88,7 +88,7 @@ class EventFile:
                 self._read_event(dict(_fields(record)))
         except (ValueError, LookupError, TypeError, AttributeError, struct.error):
             self._broken = True
-            self._findings.warn(f"{self._name} is damaged: the events from there on were skipped")
+            self._state.warn(f"{self._name} is damaged: the events from there on were skipped")
 
     def close(self) -> None:
         """A last record that is cut short was still being written."""

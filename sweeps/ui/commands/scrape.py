@@ -28,10 +28,12 @@ def scrape(
     log: Annotated[str, typer.Argument(help="A log, CSV, JSON Lines or TensorBoard file, a folder, or - for stdin.")],
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="Show only the series that this means.")] = None,
     sweep: Annotated[Path | None, typer.Option(metavar="FILE", help="Score the log as this sweep file would.")] = None,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Of the log, if it is guessed wrong.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the metrics and settings that a sweep would read in a log."""
-    from sweeps.metrics import aggregate
+    from sweeps.core.objective import Objective
+    from sweeps.metrics import scoring
     from sweeps.metrics.read_file import scrape_packed
 
     objective = None
@@ -48,16 +50,16 @@ def scrape(
                 file=sys.stderr,
             )
     gc.set_threshold(100_000)  # reading makes millions of short-lived tuples, and no cycles worth a search
-    found = scrape_packed(log, patterns)
+    found = scrape_packed(log, patterns, encoding, [metric] if metric else [])
     for warning in found.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     score: dict[str, Any] = {}
     if metric is not None:
         series = _resolve(found, metric)
         found = replace(found, series=[series])
-        how, maximize = (objective.aggregate, objective.maximize) if objective else ("last", False)
-        value = aggregate(series.values, how, maximize) if found.outcome == "ok" else None
-        score = {"series": series.name, "aggregate": how, "value": value}
+        scored = replace(objective or Objective(metric), metric=series.name)
+        value = scoring.score({series.name: series.values}, [scored]).value if found.outcome == "ok" else None
+        score = {"series": series.name, "aggregate": scored.aggregate, "value": value}
     if as_json:
         _print_json(found, score)
     else:
