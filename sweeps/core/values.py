@@ -4,7 +4,11 @@ import math
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-_PAIRS = "$pairs"
+_PAIRS, _FLOAT = "$pairs", "$float"
+
+
+class WholeFloat(float):
+    """The 1.0 of the choices [1, 1.0], which to scikit-learn, say, are one feature and all of them."""
 
 
 def is_number(value: Any) -> bool:
@@ -19,6 +23,8 @@ def identity(value: Any) -> Hashable:
         return tuple(map(identity, value))
     if isinstance(value, bool):
         return bool, value
+    if isinstance(value, WholeFloat):
+        return float, repr(value)
     if isinstance(value, float) and not value.is_integer():
         return float(f"{value:.13g}") if math.isfinite(value) else (float, repr(value))
     return value
@@ -30,6 +36,8 @@ def same_value(one: Any, other: Any) -> bool:
 
 def packed(value: Any) -> Any:
     """JSON would turn the keys of `{0: 1.0, 1: 5.0}` into text."""
+    if isinstance(value, WholeFloat):
+        return {_FLOAT: float(value)}
     if isinstance(value, dict):
         items = {key: packed(item) for key, item in value.items()}
         return items if all(isinstance(key, str) for key in items) else {_PAIRS: list(map(list, items.items()))}
@@ -37,6 +45,8 @@ def packed(value: Any) -> Any:
 
 
 def unpacked(value: Any) -> Any:
+    if isinstance(value, dict) and _FLOAT in value:
+        return WholeFloat(value[_FLOAT])
     if isinstance(value, dict):
         return {key: unpacked(item) for key, item in (value[_PAIRS] if _PAIRS in value else value.items())}
     return [unpacked(item) for item in value] if isinstance(value, list) else value

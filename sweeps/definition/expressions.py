@@ -53,6 +53,15 @@ def names_in(text: str) -> tuple[str, ...]:
     return _parse(text)[1]
 
 
+def is_condition(text: str) -> bool:
+    """Whether it is true or false of numbers: it compares, and holds no text."""
+    tree = _parse(text)[0]
+    has_text = any(
+        isinstance(node, ast.Constant) and not isinstance(node.value, int | float) for node in ast.walk(tree)
+    )
+    return not has_text and any(isinstance(node, ast.Compare) for node in ast.walk(tree))
+
+
 def evaluate(text: str, values: Mapping[str, Any]) -> Any:
     tree, names = _parse(text)
     given = {f"v{index}": values[name] for index, name in enumerate(names) if name in values}

@@ -17,6 +17,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSeriali
 from sweeps.core.errors import SpecError
 from sweeps.core.values import is_number, packed, same_value, unpacked
 from sweeps.definition.expressions import Inactive, Undefined, evaluate, holds, names_in
+from sweeps.definition.grid import GridWalk
 
 MAX_GRID = 200_000  # a parameter with more values than this counts as continuous
 PROBES = 2000
@@ -35,6 +36,7 @@ class _Parameter(Frozen):
     false_flag: str | None = None
     new: bool = False
     spread: bool = False  # a list becomes several words
+    omit_null: bool = False  # null leaves its option out
 
 
 class Choice(_Parameter):
@@ -241,9 +243,13 @@ class Space(Frozen):
     def is_finite(self) -> bool:
         return all(parameter.grid() is not None for parameter in self.searched.values())
 
+    def needs(self) -> dict[str, tuple[str, ...]]:
+        """For each key, those that its `when` and `expr` read."""
+        return {key: reads(parameter) for key, parameter in self.parameters.items()}
+
     def order(self) -> tuple[str, ...]:
         """The keys, each after those that its `when` or `expr` reads."""
-        return _dependency_order(tuple((key, reads(parameter)) for key, parameter in self.parameters.items()))
+        return _dependency_order(tuple(self.needs().items()))
 
     def values(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """Every active parameter: searched, computed and fixed."""
@@ -272,15 +278,15 @@ class Space(Frozen):
         grids = {key: searched[key].grid() for key in self.order() if key in searched}
         if endless := [key for key, grid in grids.items() if grid is None]:
             raise SpecError(f"a grid needs choices or a step for {', '.join(endless)}")
-        for cell in self._extend({}, list(grids.items())):
-            if self.allows(cell):
-                yield {key: cell[key] for key in searched if key in cell}
+        for cell in GridWalk(self, grids).extend({}, 0):
+            yield {key: cell[key] for key in searched if key in cell}
+
+    def keys_in_expressions(self) -> set[str]:
+        return set().union(*self.needs().values(), *map(names_in, self.constraints))
 
     def probes(self, held: Mapping[str, Any], also: Iterable[str] = ()) -> Iterator[dict[str, Any]]:
         """Draws that vary what expressions read and the keys in `also`, allowed or not, with `held` as given."""
-        read = {name for parameter in self.parameters.values() for name in reads(parameter)}
-        read.update(name for constraint in self.constraints for name in names_in(constraint))
-        read.update(also)
+        read = self.keys_in_expressions() | set(also)
         searched = self.searched
         start = {key: parameter.from_unit(0.5) for key, parameter in searched.items()} | dict(held)
         free = {key: parameter for key, parameter in searched.items() if key in read and key not in held}
@@ -293,17 +299,6 @@ class Space(Frozen):
         for _ in range(PROBES):  # some units land on the very ends, where a tight constraint may leave its only room
             units = (min(max(generator.uniform(-0.1, 1.1), 0), 1) for _ in free)
             yield start | {key: free[key].from_unit(unit) for key, unit in zip(free, units, strict=True)}
-
-    def _extend(self, cell: dict[str, Any], rest: list[tuple[str, Any]]) -> Iterator[dict[str, Any]]:
-        if not rest:
-            yield cell
-            return
-        key, grid = rest[0]
-        if self.parameters[key].when and key not in self.active({**cell, key: grid[0]}):
-            yield from self._extend(cell, rest[1:])
-            return
-        for value in grid:
-            yield from self._extend({**cell, key: value}, rest[1:])
 
     def _resolve(self, params: Mapping[str, Any], strict: bool) -> dict[str, Any]:
         values: dict[str, Any] = {}

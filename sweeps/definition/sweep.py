@@ -70,7 +70,7 @@ class Resume(Frozen):
 
     args: tuple[str, ...] = ()  # words added only when continuing
     checkpoint: str | None = None
-    grace: float = 60.0  # seconds from TERM to KILL
+    grace: float = 30.0  # seconds from TERM to KILL
 
 
 class Sweep(Frozen):
@@ -115,6 +115,9 @@ class Sweep(Frozen):
     slurm: dict[str, str | bool] | None = None  # sbatch's long options; True is one that takes no value
     wandb: bool = False  # from a W&B file: the program's own `wandb.init` runs offline and gets the parameters
     nested: dict[str, tuple[str, ...]] = {}  # of a W&B file: where a dotted key sits among nested parameters
+    wandb_labels: dict[str, str] = {}  # of a W&B file: its project and entity
+    hydra: bool = False  # the values of the command's `key=value` words are spelt in Hydra's grammar
+    hooks: tuple[Literal["wandb", "hydra"], ...] = ()  # libraries whose results are recorded inside the trainer
 
     @property
     def objectives(self) -> tuple[Objective, ...]:

@@ -34,6 +34,9 @@ _EXAMPLES = {
     "space": "space: {lr: [0.01, 0.1]}",
     "resources": "resources: {gpus: 1}",
     "env": "env: {NAME: value}",
+    "resume": "resume: true, or resume: {args: --resume}",
+    "baseline": "baseline: {lr: 0.001}",
+    "slurm": "slurm: {partition: gpu}, or slurm: {} for the site's defaults",
     "metrics": "metrics: {files: [log.csv]}",
 }
 

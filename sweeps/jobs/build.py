@@ -1,4 +1,4 @@
-"""A trial's parameters, as the order that a worker carries out."""
+"""A trial's parameters, as the job that a worker carries out."""
 
 import json
 import math
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sweeps.core.job import GRACE, LATE_VALUES, Job, Resources
+from sweeps.core.job import CHECKPOINT, GRACE, LATE_VALUES, Job, Resources
 from sweeps.definition.sweep import Sweep
 from sweeps.jobs.filling import Filling
 from sweeps.jobs.logged_params import echo_warnings
@@ -65,9 +65,13 @@ def make_job(
         env = offline_environment(folder, env)
         files |= offline_files(filling.nested_parameters())
 
+    command = filling.words(sweep.command)
+    added = filling.words(sweep.resume.args) if resume and sweep.resume else ()
+
     return Job(
         number=number,
-        command=tuple(filling.command()),
+        command=command + added,
+        fresh_command=command if added else None,
         workdir=sweep.workdir,
         folder=str(folder),
         objective=sweep.objective,
@@ -87,6 +91,10 @@ def make_job(
     )
 
 
+def notify_command(sweep: Sweep) -> tuple[str, ...]:
+    return Filling(sweep, {}, {"sweep.python": sys.executable}).words(sweep.notify)
+
+
 def config_values(sweep: Sweep, values: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a trial's values that are written into its config."""
     keys = config_keys(sweep)
@@ -101,6 +109,7 @@ def _own_values(number: int, seed: int, folder: Path, variant: str, needs: Resou
         "sweep.variant": variant,
         "sweep.gpus": math.ceil(needs.gpus),
         "sweep.nodes": needs.nodes,
+        "sweep.checkpoint": CHECKPOINT,
         "args_json_file": str(folder / ARGUMENTS_FILE),
         **{f"sweep.{name}": token for name, token in LATE_VALUES.items()},
     }

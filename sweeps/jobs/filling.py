@@ -52,8 +52,7 @@ class Filling:
         wanted = self._sweep.env.items()
         return {name: self.text(text) for name, text in wanted if not self._is_absent(whole_placeholder(text))}
 
-    def command(self) -> list[str]:
-        templates = self._sweep.command
+    def words(self, templates: Sequence[str]) -> tuple[str, ...]:
         pieces: list[Sequence[str]] = []
         for before, template in zip(("", *templates), templates, strict=False):
             absent = any(map(self._is_absent, placeholders_in(template)))
@@ -62,7 +61,7 @@ class Filling:
                     pieces.pop()  # an inactive parameter takes its option with it
             elif not (absent and re.fullmatch(r"[^=]+=\$\{[^{}]+\}", template)):
                 pieces.append(self._words(template, before))
-        return [word for piece in pieces for word in piece]
+        return tuple(word for piece in pieces for word in piece)
 
     def _words(self, template: str, before: str) -> Sequence[str]:
         name = whole_placeholder(template)

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sweeps.definition.expressions import names_in
-from sweeps.definition.space import Fixed, reads
+from sweeps.definition.space import Fixed
 from sweeps.definition.sweep import Sweep
 from sweeps.definition.validation import Keys
 from sweeps.jobs.placeholders import ALL_PARAMETERS, escape_all_but_own, placeholders_in
@@ -20,6 +19,9 @@ def templates(sweep: Sweep) -> Iterator[tuple[Keys, Any]]:
     yield from ((("command",), word) for word in sweep.command)
     yield from ((("env", name), text) for name, text in sweep.env.items())
     yield from ((("metrics", "files"), path) for path in sweep.metric_files)
+    if sweep.resume:
+        yield from ((("resume", "args"), word) for word in sweep.resume.args)
+        yield ("resume", "checkpoint"), sweep.resume.checkpoint
     for key, fixed in sweep.space.parameters.items():
         if isinstance(fixed, Fixed) and (not sweep.wandb or isinstance(fixed.value, str)):
             yield ("space", key), escape_all_but_own(fixed.value) if sweep.wandb else fixed.value
@@ -73,6 +75,5 @@ def unreached(sweep: Sweep) -> list[str]:
         return []
     space = sweep.space
     used |= resource_keys(sweep) | (config_keys(sweep) if uses_config(sweep) else set())
-    used.update(name for parameter in space.parameters.values() for name in reads(parameter))
-    used.update(name for constraint in space.constraints for name in names_in(constraint))
+    used |= space.keys_in_expressions()
     return [key for key in space.parameters if key not in used]

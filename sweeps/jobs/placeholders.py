@@ -67,21 +67,23 @@ def escape_all_but_own(text: str) -> str:
 
 
 def split_command(command: str | list[str]) -> tuple[str, ...]:
-    words = _split(command) if isinstance(command, str) else command
+    words = split_words(command)
     if not words or not words[0]:
         raise SpecError("is empty; for example, command: python train.py ${args}")
     if setting := re.fullmatch(r"([A-Za-z_]\w*)=(.*)", words[0]):
         raise SpecError(f"no shell runs the command, so move {words[0]} to env: {{{setting[1]}: {setting[2]}}}")
-    return tuple(words)
+    return words
 
 
-def _split(command: str) -> list[str]:
+def split_words(command: str | list[str]) -> tuple[str, ...]:
+    if not isinstance(command, str):
+        return tuple(command)
     command = re.sub(r"\\\r?\n|(?<=\s)\\(?=\s)", "", command)  # a continued line, as written or as YAML folded it
     lexer = shlex.shlex(command, posix=True)
     lexer.commenters, lexer.whitespace_split = "", True
     lexer.whitespace += "\N{NO-BREAK SPACE}"  # a command pasted from a web page
     try:
-        words = list(lexer)
+        words = tuple(lexer)
     except ValueError as error:
         raise SpecError(f"cannot be split into words ({str(error).lower()}); mend it, or write a list") from None
     for word in re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "_", command).split():

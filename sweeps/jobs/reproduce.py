@@ -1,14 +1,13 @@
 """A winner as a variant for the user's config, and as a command."""
 
+import json
 import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from sweeps.analysis.best import Best
-from sweeps.analysis.cells import spelled
 from sweeps.configs import Variants, load_variants
 from sweeps.configs.formats import dump_yaml
 from sweeps.core.errors import SpecError
@@ -20,6 +19,13 @@ from sweeps.jobs.filling import Filling
 from sweeps.jobs.loaded import LoadedSweep
 from sweeps.jobs.param_usage import placeholders_used
 from sweeps.jobs.placeholders import PER_TRIAL, placeholders_in
+
+
+class Winner(Protocol):
+    @property
+    def group(self) -> dict[str, Any]: ...
+    @property
+    def record(self) -> TrialRecord: ...
 
 
 class Reproducer:
@@ -34,7 +40,7 @@ class Reproducer:
         """Whether a trial's command points the trainer at what that trial wrote."""
         return not placeholders_used(self._sweep).isdisjoint(PER_TRIAL)
 
-    def snippets(self, winners: Sequence[Best]) -> list[str]:
+    def snippets(self, winners: Sequence[Winner]) -> list[str]:
         """In the shape of the user's configs where those can be read, else as plain YAML."""
         taken = set(self._variants.names if self._variants else ())
         snippets = []
@@ -106,8 +112,8 @@ class Reproducer:
         return variants
 
 
-def _variant_name(best: Best, taken: set[str]) -> str:
-    parts = (f"{key.rpartition('.')[2]}-{spelled(value)}" for key, value in best.group.items())
+def _variant_name(best: Winner, taken: set[str]) -> str:
+    parts = (f"{key.rpartition('.')[2]}-{json.dumps(value, default=str)}" for key, value in best.group.items())
     name = stem = re.sub(r"[^A-Za-z0-9_]+", "-", "-".join(["best", *parts])).strip("-")[:80]
     count = 1
     while name in taken:

@@ -65,7 +65,8 @@ def with_ending(sweep: Sweep, warnings: list[str]) -> Sweep:
     budget, space = sweep.budget, sweep.space
     if budget.gpu_hours and not (budget.trials or budget.time) and sweep.resources.gpus == 0 and not space.is_finite:
         raise ValidationErrors((("budget",), "trials with gpus: 0 never spend gpu_hours; add trials or time"))
-    if budget.trials or budget.time or budget.gpu_hours or (space.is_finite and sweep.sampler.kind in ("auto", "grid")):
+    limited = budget.trials or budget.time or budget.gpu_hours or budget.patience
+    if limited or (space.is_finite and sweep.sampler.kind in ("auto", "grid")):
         return sweep
     if sweep.wandb:
         warnings.append("there is no run_cap, so the sweep runs until it is stopped; --trials N sets a limit")
@@ -73,7 +74,9 @@ def with_ending(sweep: Sweep, warnings: list[str]) -> Sweep:
     if not space.is_finite:
         cause = f"a search over {_endless(space)} never ends by itself; add budget: {{trials: 40}}, or use --trials N"
         raise ValidationErrors((("budget",), cause))
-    trials = sum(1 for _ in itertools.islice(space.cells(), MAX_GRID)) + sweep.repeats * len(sweep.groups())
+    with at("constraints"):
+        cells = sum(1 for _ in itertools.islice(space.cells(), MAX_GRID))
+    trials = cells * sweep.seeds + sweep.finalists * sweep.repeats * len(sweep.groups())
     warnings.append(f"there is no budget, so the sweep ends after {trials} trials, as many as its grid would take")
     return sweep.model_copy(update={"budget": budget.model_copy(update={"trials": trials})})
 
@@ -100,6 +103,12 @@ def _check_placeholder(sweep: Sweep, name: str, keys: Keys, template: str) -> No
         raise SpecError(f"${{{name}}} becomes several arguments, so it must be a word of its own in the command")
     if name == "args_json" and keys[0] == "space":
         raise SpecError(f"${{{name}}} holds the parameters, so no parameter can hold it; put it in the command")
+    if name == "sweep.checkpoint":
+        if keys != ("resume", "args"):
+            raise SpecError("a trial's first start has no ${sweep.checkpoint}; put it in resume: {args: ...}")
+        if not (sweep.resume and sweep.resume.checkpoint):
+            raise SpecError("${sweep.checkpoint} needs a glob that finds it, as in checkpoint: checkpoint-*")
+        return
     known = [*sweep.space.parameters, *OWN, *ALL_PARAMETERS, *WANDB_WORDS, *sweep.base_settings]
     if name in known or placeholders.VARIABLE.fullmatch(name):
         return
@@ -156,6 +165,9 @@ def _check_sizes(sweep: Sweep) -> None:
     if sweep.sampler.kind == "grid" and not space.is_finite:
         cause = f"a grid needs choices or a step for {_endless(space)}, with at most {MAX_GRID:,} values"
         raise ValidationErrors((("sampler",), cause))
+    if sweep.sampler.kind == "grid":
+        with at("constraints"):
+            next(space.cells(), None)
     if (groups := math.prod(len(space.searched[key].grid() or ()) for key in sweep.compare)) > MAX_GROUPS:
         raise ValidationErrors(
             (("compare",), f"that makes {groups:,} groups, and the limit is {MAX_GROUPS:,}; compare fewer")

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from sweeps.core.errors import SpecError
-from sweeps.core.values import identity
+from sweeps.core.values import WholeFloat, identity
 from sweeps.definition.space import Choice, Computed, Distribution, Fixed, Parameter, Range
 from sweeps.definition.validation import shown
 from sweeps.sweep_file.sections import Expression, Number, Section, Text, plain
 
-_COMMON = {"when", "flag", "false_flag", "new"}
+_COMMON = {"when", "flag", "false_flag", "new", "spread", "omit_null"}
 _FORMS = {"choices": {"choices"}, "range": {"low", "high", "log", "step", "type"}, "value": {"value"}, "expr": {"expr"}}
 
 
@@ -48,6 +48,10 @@ class ParameterEntry(Section):
     """What ${args} passes for false."""
     new: bool = False
     """Add the key to the trial's config although the base config lacks it."""
+    spread: bool = False
+    """A list becomes several words, for argparse's nargs='+'."""
+    omit_null: bool = False
+    """Null leaves the option out, in place of the word None."""
 
     @classmethod
     def _advise(cls, key: str) -> str:
@@ -68,6 +72,8 @@ def to_parameter(written: Any) -> Parameter:
         mixed = f", and this has {', '.join(sorted(entry.model_fields_set - _COMMON))}" if forms else ""
         raise SpecError(f"a parameter needs exactly one of choices, low and high, value, or expr{mixed}")
     common = entry.model_dump(include=_COMMON)
+    if entry.spread and isinstance(entry.choices, list) and not any(isinstance(one, list) for one in entry.choices):
+        raise SpecError("spread needs lists to choose from, as in choices: [[64], [64, 64]]; one list is a value")
     if entry.choices is not None:
         return Choice(choices=checked_choices(entry.choices), **common)
     if entry.expr is not None:
@@ -90,6 +96,8 @@ def to_entry(parameter: Parameter) -> Any:
 def checked_choices(choices: list[Any]) -> tuple[Any, ...]:
     if not choices:
         raise SpecError("there is nothing to choose from; list a value, or write a fixed empty list as {value: []}")
+    integers = {choice for choice in choices if type(choice) is int}
+    choices = [WholeFloat(one) if isinstance(one, float) and one in integers else one for one in choices]
     seen = set()
     for choice in choices:
         if isinstance(choice, float) and math.isnan(choice):

@@ -13,8 +13,9 @@ from sweeps.definition.validation import ValidationErrors, at
 from sweeps.jobs.build import make_job
 from sweeps.jobs.loaded import LoadedSweep
 from sweeps.sweep_file.checks import check, check_section, with_ending, with_new_keys
-from sweeps.sweep_file.resolve import objectives_of, patterns_of, resolve
+from sweeps.sweep_file.resolve import resolve
 from sweeps.sweep_file.schema import BudgetSection, Spec, checked_name
+from sweeps.sweep_file.scoring import objectives_of, patterns_of
 from sweeps.sweep_file.source import Source, read_source
 from sweeps.sweep_file.wandb import translate as wandb
 from sweeps.sweep_file.warnings import find_warnings, unselected_base
@@ -54,7 +55,7 @@ def read_scoring(path: str | Path) -> tuple[Objective, tuple[Pattern, ...], tupl
     origin = read_source(Path(path))
     with origin.located():
         spec = _translate(origin).spec
-    return objectives_of(spec)[0], patterns_of(spec), tuple(spec.metrics.files)
+        return objectives_of(spec)[0], patterns_of(spec), tuple(spec.metrics.files)
 
 
 def _translate(origin: Source) -> wandb.Translation:
@@ -96,8 +97,8 @@ def _workdir(spec: Spec, home: Path) -> Path:
 
 
 def _rehearse(loaded: LoadedSweep) -> None:
-    """Whatever would go wrong in writing a trial's order goes wrong now."""
+    """Whatever would go wrong in writing a trial's job goes wrong now."""
     space = loaded.sweep.space
     drawn = next(filter(space.allows, space.probes({})))
     with at("space"):
-        make_job(loaded, 0, space.active(drawn), 0, Path("trial"), "sweep-rehearsal", has_gpus=False)
+        make_job(loaded, 0, space.active(drawn), 0, Path("trial"), "sweep-rehearsal", has_gpus=False, resume=True)

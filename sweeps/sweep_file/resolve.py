@@ -6,33 +6,33 @@ from typing import Any, get_args
 
 from sweeps.configs import Derivation, Variants, derive, load_variants, recognise_roles
 from sweeps.core.errors import SpecError, did_you_mean
-from sweeps.core.job import Pattern
-from sweeps.core.objective import Objective
-from sweeps.core.values import identity
 from sweeps.definition.expressions import names_in, with_constants
 from sweeps.definition.space import Computed, Fixed, Parameter, Space, extent
 from sweeps.definition.sweep import (
-    Baseline,
     Budget,
     Disk,
     PrunerSettings,
     ResourceSettings,
-    Resume,
     Role,
     SamplerSettings,
     Sweep,
 )
 from sweeps.definition.validation import ValidationErrors, at
 from sweeps.jobs.placeholders import split_command
+from sweeps.sweep_file.baselines import stated_baselines, variant_baselines
 from sweeps.sweep_file.entries import to_parameter
 from sweeps.sweep_file.feasibility import check_feasible
 from sweeps.sweep_file.learning_rate import with_lr_rule
+from sweeps.sweep_file.running import notify_of, outputs_of, resume_of, slurm_of
 from sweeps.sweep_file.schema import Formula, Spec
+from sweeps.sweep_file.scoring import objectives_of, patterns_of, requirements_of
 from sweeps.sweep_file.units import parse_duration, parse_size
 
 
 def resolve(spec: Spec, name: str, workdir: Path, warnings: list[str]) -> tuple[Sweep, Variants | None]:
     written = {key: to_parameter(entry) for key, entry in spec.space.items()}
+    with at("command"):
+        command = split_command(spec.command)
     variants, derivation = _read_variants(spec, workdir, written)
     base = derivation.base if derivation else None
     settings = variants.settings(base) if variants and base is not None else {}
@@ -45,8 +45,7 @@ def resolve(spec: Spec, name: str, workdir: Path, warnings: list[str]) -> tuple[
     names = _Names(parameters, settings)
     space = _space(spec, parameters, derivation, names)
     roles = _roles(spec, space, settings, derivation)
-    with at("command"):
-        command = split_command(spec.command)
+    objective, *other_objectives = objectives_of(spec)
 
     sweep = Sweep(
         name=name,
@@ -55,9 +54,9 @@ def resolve(spec: Spec, name: str, workdir: Path, warnings: list[str]) -> tuple[
         env=spec.env,
         space=space,
         compare=_compare(spec, space, roles, derivation),
-        objective=objectives_of(spec)[0],
-        other_objectives=objectives_of(spec)[1:],
-        require=tuple(spec.require),
+        objective=objective,
+        other_objectives=tuple(other_objectives),
+        require=requirements_of(spec, space.searched),
         budget=Budget(**{**spec.budget.model_dump(), "time": _seconds(spec.budget.time)}),
         resources=_resources(spec, names),
         sampler=SamplerSettings(**spec.sampler.model_dump()),
@@ -76,47 +75,22 @@ def resolve(spec: Spec, name: str, workdir: Path, warnings: list[str]) -> tuple[
         stall_timeout=_seconds(spec.stall_timeout),
         retries=spec.retries,
         on_retry=spec.on_retry,
-        resume=_resume(spec),
+        resume=resume_of(spec),
         disk=_disk(spec),
         encoding=spec.encoding,
-        outputs=tuple(spec.outputs),
+        outputs=outputs_of(spec, workdir, command),
         on_doubt=spec.on_doubt,
-        notify=_words("notify", spec.notify),
-        slurm=spec.slurm,
+        notify=notify_of(spec),
+        slurm=slurm_of(spec),
+        hooks=("wandb",) if spec.metrics.wandb else (),
     )
     with at("space"):
         sweep = with_lr_rule(sweep, spec, derivation, warnings)
-        if variants and derivation:
-            sweep = sweep.model_copy(update={"baselines": _baselines(sweep, variants, derivation)})
+        baselines = variant_baselines(sweep, variants, derivation.usable) if variants and derivation else ()
     if spec.baseline:
-        own = Baseline(
-            variant="baseline", params={key: _as_in_space(space, key, value) for key, value in spec.baseline.items()}
-        )
-        sweep = sweep.model_copy(update={"baselines": (own,)})
+        baselines = stated_baselines(sweep, spec.baseline, warnings)
+    sweep = sweep.model_copy(update={"baselines": baselines})
     return sweep, variants
-
-
-def objectives_of(spec: Spec) -> tuple[Objective, ...]:
-    written = spec.objective if isinstance(spec.objective, list) else [spec.objective]
-    return tuple(Objective(**section.model_dump()) for section in written)
-
-
-def _words(key: str, command: str | list[str] | None) -> tuple[str, ...]:
-    with at(key):
-        return split_command(command) if command else ()
-
-
-def _resume(spec: Spec) -> Resume | None:
-    if isinstance(spec.resume, bool):
-        return Resume() if spec.resume else None
-    written = spec.resume
-    return Resume(
-        args=_words("resume", written.args), checkpoint=written.checkpoint, grace=parse_duration(written.grace)
-    )
-
-
-def patterns_of(spec: Spec) -> tuple[Pattern, ...]:
-    return tuple(Pattern(pattern.regex, pattern.after) for pattern in spec.metrics.patterns)
 
 
 def _read_variants(
@@ -253,30 +227,3 @@ def _disk(spec: Spec) -> Disk:
 
 def _seconds(duration: str | None) -> float | None:
     return None if duration is None else parse_duration(duration)
-
-
-def _baselines(sweep: Sweep, variants: Variants, derivation: Derivation) -> tuple[Baseline, ...]:
-    space = sweep.space
-    found: dict[Any, Baseline] = {}
-    for variant in derivation.usable:
-        settings = {**sweep.base_settings, **variants.settings(variant)}
-        own = {
-            key: _as_in_space(space, key, settings[key])
-            for key, parameter in space.searched.items()
-            if key in settings and parameter.contains(settings[key])
-        }
-        # A value that the variant lacks, or that lies outside the space, matters only where it is active.
-        params = space.active({key: parameter.from_unit(0) for key, parameter in space.searched.items()} | own)
-        if not params or set(params) - set(own):
-            continue
-        if space.allows(params) and (identity(params) not in found or variant == sweep.base):
-            found[identity(params)] = Baseline(variant=variant, params=params)
-    return tuple(found.values())
-
-
-def _as_in_space(space: Space, key: str, value: Any) -> Any:
-    """With the type that the search would give it: a variant may write 1 where the choices have 1.0."""
-    parameter = space.searched[key]
-    if parameter.grid() is not None:
-        return parameter.from_unit(parameter.to_unit(value))
-    return type(parameter.from_unit(0.5))(value)

@@ -185,6 +185,8 @@ class MetricsSection(Section):
         list[PatternSection],
         BeforeValidator(as_list, json_schema_input_type=str | PatternSection | list[str | PatternSection]),
     ] = []
+    wandb: bool = False
+    """Run the trainer's wandb offline, and read what it hands to wandb.log."""
 
 
 class DiskSection(Section):
@@ -204,11 +206,13 @@ class RunOffSection(Section):
 
 
 class ResumeSection(Section):
+    advice = {"flag": "Did you mean 'args'?", "path": "Did you mean 'checkpoint'?"}
+
     args: Words | None = None
     """Words added to the command only when it continues."""
     checkpoint: Text | None = None
     """A glob in the trial's folder, whose newest whole match is ${sweep.checkpoint}."""
-    grace: Duration = "60s"
+    grace: Duration = "30s"
     """The time to save, from TERM to KILL."""
 
 
@@ -225,7 +229,7 @@ def _one_of(kinds: Mapping[Any, Any], otherwise: Any, written: Any) -> PlainVali
 def _encoding(name: str) -> str:
     try:
         "".encode(name)
-    except LookupError:
+    except (LookupError, UnicodeError):
         raise SpecError(f"{shown(name)} is no text encoding that Python knows; try utf-8, gbk or cp1252") from None
     return name
 
@@ -256,7 +260,7 @@ class Spec(Section):
     objective: Annotated[
         Any,
         _one_of(
-            {list: Annotated[list[ObjectiveSection], Field(min_length=1)]},
+            {(list, tuple): Annotated[list[ObjectiveSection], Field(min_length=1)]},
             ObjectiveSection,
             ObjectiveSection | list[ObjectiveSection],
         ),
@@ -315,7 +319,7 @@ class Spec(Section):
     """Reruns after a lost worker or node."""
     on_retry: Literal["restart", "resume"] = "restart"
     """Start a rerun afresh, or with the same folder and variant name."""
-    resume: Annotated[Any, _one_of({bool: bool}, ResumeSection, bool | ResumeSection)] = False
+    resume: Annotated[Any, _one_of({(bool, str): bool}, ResumeSection, bool | ResumeSection)] = False
     """The trainer can continue from what it left in its folder, so trials may be paused."""
     outputs: Texts = []
     """Paths in workdir that the trainer writes. Each trial gets its own, inside its folder."""
@@ -325,7 +329,7 @@ class Spec(Section):
     """What to do once the experiment looks broken."""
     notify: Words | None = None
     """A command that gets `status --json` on its stdin when the sweep ends or first has a doubt."""
-    slurm: dict[Text, bool | Text] | None = None
+    slurm: dict[Text, Annotated[Any, _one_of({bool: bool}, Text, Scalar)]] | None = None
     """sbatch options by their long names. With it, each trial is a Slurm job."""
     disk: DiskSection = DiskSection()
     """What to keep, and how much space to leave."""

@@ -37,8 +37,11 @@ class Source:
         if not (self.document and isinstance(self.data, Mapping)):
             return self.data
         entries = self.document.tree.entries
-        words = ("command", "env", "name", "base", "workdir", "variants", "derive", "compare")
-        return {**self.data, **{key: _spelt(entries[key]) for key in words if self.data.get(key) is not None}}
+        words = ("command", "env", "name", "base", "workdir", "variants", "derive", "compare", "outputs", "notify")
+        data = {**self.data, **{key: _spelt(entries[key]) for key in words if self.data.get(key) is not None}}
+        if isinstance(resume := data.get("resume"), Mapping) and resume.get("args"):
+            data["resume"] = {**resume, "args": _spelt(entries["resume"].entries["args"])}
+        return data
 
     def words_read_as_booleans(self) -> Iterator[str]:
         """The `no` of `[no, fp16, bf16]`. It may be meant either way, so it keeps YAML's meaning."""

@@ -1,7 +1,10 @@
 """Durations and sizes, which always carry a unit."""
 
 import re
+from contextlib import suppress
 from typing import Any
+
+from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from sweeps.core.errors import SpecError
 
@@ -15,11 +18,6 @@ _SECONDS = {
         86_400: "d day days",
     }.items()
     for name in names.split()
-}
-_BYTES = {"b": 1} | {
-    f"{prefix}{suffix}": base**power
-    for power, prefix in enumerate("kmgtp", start=1)
-    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
 }
 _AMOUNT = r"(\d{1,15}(?:\.\d*)?|\.\d+)\s*([a-z]+)\s*"
 
@@ -37,8 +35,8 @@ def parse_duration(text: Any) -> float:
 
 
 def parse_size(text: Any) -> int:
-    """Bytes in `500MB` or `2 GiB`."""
-    match = re.fullmatch(_AMOUNT, str(text).strip().lower())
-    if not match or match[2] not in _BYTES:
-        raise SpecError(f"{text!r} is not a size: give it a unit, as in 500MB, 2GB or 1GiB")
-    return round(float(match[1]) * _BYTES[match[2]])
+    """Bytes in `500MB`, `500M` or `2 GiB`."""
+    if match := re.fullmatch(_AMOUNT, re.sub(r"(?<=[kmgtp])$", "b", str(text).strip().lower())):
+        with suppress(ValidationError):  # the unit alone, since pydantic would cut 8.2MB to 8,199,999 bytes
+            return round(float(match[1]) * TypeAdapter(ByteSize).validate_python(f"1{match[2]}"))
+    raise SpecError(f"{text!r} is not a size: give it a unit, as in 500MB, 2GB or 1GiB")

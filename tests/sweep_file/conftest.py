@@ -60,5 +60,8 @@ def load_with_variants(load, tmp_path):
     return lambda **more: load(**{**keys, **more})
 
 
-def order_for(loaded, has_gpus=False, **params):
+def job_for(loaded, has_gpus=False, **params):
     return make_job(loaded, 7, params, 42, Path("/results/0007"), "only-7", has_gpus)
+
+
+order_for = job_for

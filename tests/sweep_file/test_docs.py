@@ -17,7 +17,7 @@ from sweeps.sweep_file.schema import Spec, json_schema
 from sweeps.ui.progress import open_progress
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = ("sweep-file", "from-wandb", "from-ray-tune", "from-optuna")
+PAGES = ("reference/sweep-file", "start/from-wandb", "start/from-ray-tune", "start/from-optuna")
 TRAINER = """
 import sys
 given = dict(word.lstrip("-").split("=") for word in sys.argv[1:])
@@ -52,12 +52,12 @@ def test_each_sweep_file_plans_trials(project, text):
 
 def test_the_init_example(project, cli):
     (project / "old.log").write_text("epoch 1 val_loss: 0.5\n")
-    cli(*blocks("sweep-file", "sh")[0].split()[1:])
+    cli(*blocks("reference/sweep-file", "sh")[0].split()[1:])
     assert load_spec("sweep.yaml").sweep.compare == ("batch_size",)
 
 
 def test_the_python_examples(project):
-    program = "\n".join(blocks("from-optuna", "python"))
+    program = "\n".join(blocks("start/from-optuna", "python"))
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "'optimizer':" in done.stdout

@@ -13,7 +13,7 @@ from sweeps.core.errors import SpecError
 from sweeps.definition.sweep import Disk
 from sweeps.sweep_file.load import load_spec, read_scoring
 from sweeps.sweep_file.schema import Spec
-from tests.sweep_file.conftest import order_for
+from tests.sweep_file.conftest import job_for
 
 AS_DICT = {"name": "x", "command": "run ${args}", "objective": {"metric": "loss", "goal": "minimize"}}
 
@@ -35,7 +35,7 @@ FAULTS = [
     ("space", "{x: {low: 1, high: 2, choices: [1]}}", "exactly one of"),
     ("space", "{x: {low: 0.5, high: 2}}", "budget: a search over x never ends"),
     ("space", "{x: []}", "nothing to choose from"),
-    ("space", "{x: [1, 1.0]}", "listed twice"),
+    ("space", "{x: [1.0, 1.00]}", "listed twice"),
     ("space", "{x: [1], x: [2]}", "duplicate key"),
     ("space", "{optimizer: {lr: [1]}}", "written with dots"),
     ("space", "{a: [1], b: {expr: min(a, 1)}}", "put quotes round"),
@@ -153,7 +153,7 @@ def test_python_values(tmp_path, monkeypatch):
     space = {"a": np.array([1, 2]), "b": range(2), "c": (np.float32(0.5),), "d": Path("x")}
     spec = Spec(**AS_DICT, space=space, resources={"gpus": {"expr": "a"}})
     loaded = load_spec(spec, trials=2)
-    assert order_for(loaded, **next(loaded.sweep.space.cells())).command[1:] == ("--a=1", "--b=0", "--c=0.5", "--d=x")
+    assert job_for(loaded, **next(loaded.sweep.space.cells())).command[1:] == ("--a=1", "--b=0", "--c=0.5", "--d=x")
     assert (loaded.sweep.workdir, spec.budget.trials) == (str(tmp_path), None)
     assert load_spec(spec.model_dump(), trials=2).sweep == loaded.sweep
     with pytest.raises(SpecError, match="objective: is required"):

@@ -8,7 +8,7 @@ import yaml
 
 from sweeps.core.errors import SpecError
 from sweeps.jobs.build import check_program, make_job
-from tests.sweep_file.conftest import order_for
+from tests.sweep_file.conftest import job_for
 
 
 @pytest.fixture
@@ -68,10 +68,10 @@ def test_nested_parameters_are_passed_whole(load_wandb):
         parameters="{opt: {parameters: {lr: {values: [1e-5]}, a.b: {value: [u]}}}, "
         "c.d: {value: '${x}'}, env: {value: }}"
     )
-    order = order_for(loaded, **{"opt.lr": 1e-5})
-    assert order.command[:3] == ("/usr/bin/env", "python", "fit.py")
-    assert order.command[3:] == ("--opt={'lr': 1e-05, 'a.b': ['u']}", "--c.d=${x}", "--env=None")
-    config = yaml.safe_load(order.files[os.path.relpath(order.env["WANDB_SWEEP_PARAM_PATH"], order.folder)])
+    job = job_for(loaded, **{"opt.lr": 1e-5})
+    assert job.command[:3] == ("/usr/bin/env", "python", "fit.py")
+    assert job.command[3:] == ("--opt={'lr': 1e-05, 'a.b': ['u']}", "--c.d=${x}", "--env=None")
+    config = yaml.safe_load(job.files[os.path.relpath(job.env["WANDB_SWEEP_PARAM_PATH"], job.folder)])
     assert config["opt"] == {"value": {"lr": 1e-5, "a.b": ["u"]}}
 
 
@@ -79,7 +79,7 @@ def test_macros_are_whole_items(load_wandb, monkeypatch):
     monkeypatch.setenv("SET", "yes")
     monkeypatch.delenv("UNSET", raising=False)
     loaded = load_wandb(command="['${program}', 3, '${x}', 'a=${args}', '${envvar:SET}/${envvar:UNSET}', '$${x']")
-    assert order_for(loaded, x=1).command == ("fit.py", "3", "a=${args}", "yes/UNSET", "$${x")
+    assert job_for(loaded, x=1).command == ("fit.py", "3", "a=${args}", "yes/UNSET", "$${x")
     assert all(any(word in warning for warning in loaded.warnings) for word in ("${x}", "a=${args}", "UNSET"))
 
 
@@ -145,12 +145,12 @@ def test_a_program_that_asks_to_be_online_stays_offline(load_wandb, tmp_path):
     (site / "wandb.py").write_text("def init(**options): return options\ndef login(): raise SystemExit('a login')\n")
     (site / "sitecustomize.py").write_text("print('their own')\n")
     folder = tmp_path / "trial"
-    order = make_job(load_wandb(env=f"{{PYTHONPATH: {site}}}"), 0, {"x": 1}, 0, folder, "v", False)
-    for name, text in order.files.items():
+    job = make_job(load_wandb(env=f"{{PYTHONPATH: {site}}}"), 0, {"x": 1}, 0, folder, "v", False)
+    for name, text in job.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     program = "from wandb import init, login; login(); print(init(mode='online', dir='.'))"
-    printed = subprocess.check_output([sys.executable, "-c", program], env={**os.environ, **order.env}, text=True)
+    printed = subprocess.check_output([sys.executable, "-c", program], env={**os.environ, **job.env}, text=True)
     assert printed.splitlines() == ["their own", str({"mode": "offline", "dir": str(folder)})]
 
 
@@ -165,5 +165,5 @@ def test_our_own_placeholders_work_beside_the_programs(load_wandb):
         command="[run, '--seed=${sweep.seed}', '${args}']",
         parameters="{out_dir: {value: '${sweep.trial_dir}/${name}'}, fast: {value: true}}",
     )
-    assert order_for(loaded).command == ("run", "--seed=42", "--out_dir=/results/0007/${name}", "--fast=True")
+    assert job_for(loaded).command == ("run", "--seed=42", "--out_dir=/results/0007/${name}", "--fast=True")
     assert not loaded.warnings

@@ -6,7 +6,7 @@ import yaml
 from sweeps.core.errors import SpecError
 from sweeps.core.job import LATE_VALUES, Resources
 from sweeps.jobs.build import check_program, echo_warnings, possible_needs
-from tests.sweep_file.conftest import order_for
+from tests.sweep_file.conftest import job_for
 
 MIXED = """
   late: {expr: lr * 3}
@@ -29,20 +29,20 @@ MIXED = """
     ],
 )
 def test_argument_lists_keep_the_written_order(load, macro, words):
-    order = order_for(load(command=f"run ${{{macro}}}", space=MIXED), lr=0.1, amp=True, ema=False)
-    assert order.command == ("run", *words.split())
+    job = job_for(load(command=f"run ${{{macro}}}", space=MIXED), lr=0.1, amp=True, ema=False)
+    assert job.command == ("run", *words.split())
 
 
 def test_json_macros(load):
-    order = order_for(load(command="run --cfg=${args_json} ${args_json_file}", space="{a.b: [null]}"), **{"a.b": None})
-    assert order.command == ("run", '--cfg={"a.b": null}', "/results/0007/sweep-args.json")
-    assert json.loads(order.files["sweep-args.json"]) == {"a.b": None}
+    job = job_for(load(command="run --cfg=${args_json} ${args_json_file}", space="{a.b: [null]}"), **{"a.b": None})
+    assert job.command == ("run", '--cfg={"a.b": null}', "/results/0007/sweep-args.json")
+    assert json.loads(job.files["sweep-args.json"]) == {"a.b": None}
 
 
 def test_a_value_stays_one_literal_argument(load):
     value = "a b; $(id) '${sweep.trial}' $${x}"
     loaded = load(command="""run "x ${text}" $${text} ${text}""", space=json.dumps({"text": [value]}))
-    assert order_for(loaded, text=value).command == ("run", f"x {value}", "${text}", value)
+    assert job_for(loaded, text=value).command == ("run", f"x {value}", "${text}", value)
 
 
 def test_own_placeholders(load, monkeypatch):
@@ -55,8 +55,8 @@ def test_own_placeholders(load, monkeypatch):
         resources="{gpus: 0.5, nodes: 2}",
         metrics="{files: '${out}/*.csv'}",
     )
-    order = order_for(loaded, lr=1)
-    assert order.command[1:] == (
+    job = job_for(loaded, lr=1)
+    assert job.command[1:] == (
         "/results/0007/1",
         "/results/0007",
         "7",
@@ -66,8 +66,8 @@ def test_own_placeholders(load, monkeypatch):
         "2",
         *LATE_VALUES.values(),
     )
-    assert order.env == {"SEED": "42", "DATA": "/data/x"}
-    assert order.metric_files == ("/results/0007/1/*.csv",)
+    assert job.env == {"SEED": "42", "DATA": "/data/x"}
+    assert job.metric_files == ("/results/0007/1/*.csv",)
     assert loaded.warnings == []
 
 
@@ -75,7 +75,7 @@ def test_a_launcher_gets_one_process_without_gpus(load):
     loaded = load(
         command="run --nproc_per_node=${sweep.gpus} --nproc-per-node ${sweep.gpus} --gpus ${sweep.gpus} ${lr}"
     )
-    assert " ".join(order_for(loaded, lr=1).command) == "run --nproc_per_node=1 --nproc-per-node 1 --gpus 0 1"
+    assert " ".join(job_for(loaded, lr=1).command) == "run --nproc_per_node=1 --nproc-per-node 1 --gpus 0 1"
 
 
 def test_an_inactive_parameter_takes_its_option_along(load):
@@ -84,16 +84,16 @@ def test_an_inactive_parameter_takes_its_option_along(load):
         space="{amp: {choices: [false, true], flag: --amp}, scale: {choices: [8], when: amp}}",
         env="{SCALE: '${scale}'}",
     )
-    on, off = order_for(loaded, amp=True, scale=8), order_for(loaded, amp=False)
+    on, off = job_for(loaded, amp=True, scale=8), job_for(loaded, amp=False)
     assert (on.command, on.env) == (("run", "--scale", "8", "--again=8", "-v", "--amp", "last", "8"), {"SCALE": "8"})
     assert (off.command, off.env) == (("run", "-v", "last", ""), {})
 
 
 def test_words_stay_as_they_were_spelt(load):
     loaded = load(command="[run, --epochs, 3, 1.10, no, 1e-5, ${lr}, --x=${lr}]", env="{A: 1, B: true, C: 0.10, D: }")
-    order = order_for(loaded, lr=0.1)
-    assert order.command == ("run", "--epochs", "3", "1.10", "no", "1e-5", "0.1", "--x=0.1")
-    assert order.env == {"A": "1", "B": "true", "C": "0.10", "D": ""}
+    job = job_for(loaded, lr=0.1)
+    assert job.command == ("run", "--epochs", "3", "1.10", "no", "1e-5", "0.1", "--x=0.1")
+    assert job.env == {"A": "1", "B": "true", "C": "0.10", "D": ""}
 
 
 def test_a_pasted_space_separates_words(load):
@@ -110,19 +110,19 @@ def test_the_config_gets_typed_values_and_is_not_substituted(load_with_variants)
         command="run ${sweep.config} ${only_here} ${epochs}",
         space="{model.width: [16], only_here: [1], seed: {value: '${sweep.seed}', new: true}}",
     )
-    order = order_for(loaded, lr=0.3, batch_size=128, only_here=1, **{"model.width": 16})
-    config = yaml.safe_load(order.files[order.command[1].removeprefix("/results/0007/")])["only-7"]
+    job = job_for(loaded, lr=0.3, batch_size=128, only_here=1, **{"model.width": 16})
+    config = yaml.safe_load(job.files[job.command[1].removeprefix("/results/0007/")])["only-7"]
     assert config == {"lr": 0.3, "batch_size": 128, "epochs": 9, "note": "${kept}", "model": {"width": 16}, "seed": 42}
-    assert order.command[2:] == ("1", "9")
+    assert job.command[2:] == ("1", "9")
 
 
 def test_a_parameter_may_hold_the_config(load_with_variants):
-    order = order_for(load_with_variants(command="run ${file}", space="{file: '${sweep.config}'}"), lr=1, batch_size=32)
-    assert order.command == ("run", f"/results/0007/{next(iter(order.files))}")
+    job = job_for(load_with_variants(command="run ${file}", space="{file: '${sweep.config}'}"), lr=1, batch_size=32)
+    assert job.command == ("run", f"/results/0007/{next(iter(job.files))}")
 
 
 def test_needs(load):
-    assert [order_for(load(), has_gpus, lr=0.1).resources.gpus for has_gpus in (False, True)] == [0, 1]
+    assert [job_for(load(), has_gpus, lr=0.1).resources.gpus for has_gpus in (False, True)] == [0, 1]
     sweep = load(
         space="{size: [128, 256, 1024]}",
         constraints="size < 1000",
@@ -182,7 +182,7 @@ def test_echoes(load, key, given, name, echoed, warns):
 )
 def test_a_command_that_reads_the_bases_own_section_gets_the_values_there(load_with_variants, words, warns):
     loaded = load_with_variants(command=f"run ${{sweep.config}} {words}", base="medium")
-    config = yaml.safe_load(order_for(loaded, lr=0.3, batch_size=32).files["only-7.yaml"])
+    config = yaml.safe_load(job_for(loaded, lr=0.3, batch_size=32).files["only-7.yaml"])
     assert (config["medium"]["lr"], config["large"]["lr"]) == (0.3, 0.2)
     assert any("selects no section" in warning for warning in loaded.warnings) == warns
 
