@@ -1,12 +1,15 @@
-"""Noticing that a trainer echoed another value than it was given."""
+"""Noticing that a trainer logged another value than it was given."""
 
 import ast
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from sweeps.core.events import Finished
+from sweeps.core.evidence import Evidence
 from sweeps.definition.space import Fixed
 from sweeps.definition.sweep import Sweep
 from sweeps.jobs.placeholders import placeholders_in
@@ -14,27 +17,44 @@ from sweeps.jobs.placeholders import placeholders_in
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
-def echo_warnings(sweep: Sweep, params: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:
-    echoed = {_spelling(str(key)): value for key, value in settings.items()}
-    values = sweep.space.values(params)
-    warnings = []
-    for key, given in values.items():
-        parameter = sweep.space.parameters[key]
-        if isinstance(parameter, Fixed) and not sweep.wandb and any(placeholders_in(given)):
+def logged_params(sweep: Sweep, params: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """What the trainer's logged settings say of each of the trial's parameters that they mention."""
+    logged = {_spelling(str(key)): value for key, value in settings.items()}
+    found = {}
+    for key, given in sweep.space.values(params).items() if logged else ():
+        if isinstance(sweep.space.parameters[key], Fixed) and not sweep.wandb and any(placeholders_in(given)):
             continue
-        name = next((name for name in _echo_names(sweep, key) if name in echoed), None)
-        if name and not _agree(_literal(given), _literal(echoed[name])):
-            warnings.append(
-                f"{key} was given as {given!r}, but the trainer echoed {echoed[name]!r}; check that it takes effect"
-            )
-    return warnings
+        if name := next((name for name in _logged_names(sweep, key) if name in logged), None):
+            found[key] = logged[name]
+    return found
+
+
+def with_logged_params(sweep: Sweep, params: Mapping[str, Any], event: Finished) -> Evidence:
+    """The worker's evidence, and what only the sweep can pick out of the logged settings."""
+    logged = logged_params(sweep, params, event.settings)
+    return replace(event.evidence, settings={key: value for key, value in logged.items() if key in params})
+
+
+def echo_warnings(sweep: Sweep, params: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:
+    """One such value may be the trainer's own arithmetic. It becomes a doubt if it does not follow what is given."""
+    logged = logged_params(sweep, params, settings)
+    values = sweep.space.values(params) if logged else {}
+    return [
+        f"{key} was given as {values[key]!r}, but the trainer echoed {value!r}; check that it takes effect"
+        for key, value in logged.items()
+        if not agrees(values[key], value)
+    ]
+
+
+def agrees(given: Any, logged: Any) -> bool:
+    return _agree(_literal(given), _literal(logged))
 
 
 def _spelling(key: str) -> str:
     return re.sub(r"[-\s]+", "_", key.strip("-+ ").lower())
 
 
-def _echo_names(sweep: Sweep, key: str) -> list[str]:
+def _logged_names(sweep: Sweep, key: str) -> list[str]:
     """The key, its option, or its last part where no other known key ends so."""
     names = [_spelling(key)]
     flag = sweep.space.parameters[key].flag

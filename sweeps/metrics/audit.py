@@ -1,0 +1,162 @@
+"""How far a run came, and what else in its log bears on whether the objective can be believed."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from sweeps.core.values import is_number
+from sweeps.metrics.observations import Observation
+from sweeps.metrics.vocabulary import BEST_WORDS, HELD_OUT, PHASES, is_incidental, is_setting, words
+
+_OUT_OF = re.compile(r"\b(epoch|ep|round|step|iter|iteration|update|episode)s?\W{0,5}(\d+)\]? ?(?:/|of) ?(\d+)\b")
+_BAR = re.compile(r"(?m)^(epoch|train|)[a-z]*:? *\d+%\|[^|\n]*\| *(\d+)/(\d+) ")
+_PLANNED = re.compile(r"\b(?:train\w*|run\w*) for (\d+) (epoch|step|iter)")
+_LIMIT = re.compile(r"(?:(?:n|num|max|total|train|training)_?)*(epoch|step|iter|iteration)s")
+_COUNTED = re.compile(r"\b(?:epoch|step|iter\w*)\W{0,5}\d")
+_STOPS_EARLY = re.compile(
+    r"early[ _-]?(?:stop|exit|terminat)|(?:stop|end|exit|halt|finish)\w* (?:\w+ )?early|patience|plateau|solved"
+    r"|(?<!not )converged|(?:\bno|not|n't|without|stopped) (?:\w+ ){0,2}(?:improv|progress|better|gain|decreas)"
+    r"|早停|提前|(?:target|goal|threshold|tolerance)[^\n]{0,30}(?:reached|met|hit)|reached[^\n]{0,20}(?:target|goal|threshold)"
+)
+_RESUMES = re.compile(
+    r"\b(?:resum(?:ing|ed)|resume (?:from|training)|restor(?:ing|ed)|continuing from"
+    r"|load(?:ing|ed) (?:\w+ )?checkpoint)\b"
+)
+_DENIES = re.compile(r"\b(?:no|not|none|false|scratch|best|pretrained)\b")
+_FOLD = re.compile(r"\b(?:fold|split)\W{0,4}(\d+)\b(?!\.\d)")
+_ALIKE = {"accuracy": "acc", "losses": "loss", "error": "err", "rew": "reward", "perplexity": "ppl"}
+_QUALIFIERS = {*PHASES, *BEST_WORDS, "console", "avg", "mean", "average", "final", "epoch", "step", "ema"}
+
+
+class _Seen:
+    __slots__ = ("count", "first", "first_at", "last", "last_at", "moves", "second")
+
+    def __init__(self, first: Observation, at: int) -> None:
+        self.first = self.last = first
+        self.second: Observation | None = None
+        self.first_at = self.last_at = at
+        self.count, self.moves = 0, False
+
+
+class Audit:
+    """Keeps a few numbers of each series."""
+
+    def __init__(self) -> None:
+        self._series: dict[str, _Seen] = {}
+        self._count = 0
+
+    def see(self, observations: Iterable[Observation]) -> None:
+        for at, observation in enumerate(observations, self._count):
+            seen = self._series.get(observation.series)
+            if seen is None:
+                seen = self._series[observation.series] = _Seen(observation, at)
+            elif not seen.moves:
+                seen.moves = observation.value != seen.first.value and math.isfinite(observation.value)
+            if seen.second is None and _counter(observation) != _counter(seen.first):
+                seen.second = observation
+            seen.last, seen.last_at = observation, at
+            seen.count += 1
+            self._count = at + 1
+
+    def findings(self, objective: str | None, head: str, tail: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Fields of Evidence. `head` and `tail` are the two ends of the output, and may overlap."""
+        tail = tail.lower().replace("\r", "\n")
+        found = self._extent()
+        found["announced"] = _announced(found, head.lower(), tail, settings)
+        found["stopped_early"] = bool(_STOPS_EARLY.search(_last_words(tail)))
+        found["resumed"] = _resumed(head)
+        folds = {*_FOLD.findall(head.lower()), *_FOLD.findall(tail)}
+        found["folds"] = len(folds) if len(folds) > 1 else 0
+        return found | (self._beside(objective) if objective in self._series else {})
+
+    def _extent(self) -> dict[str, Any]:
+        for unit in ("epoch", "step"):
+            counted = [seen for seen in self._series.values() if _is_finite(getattr(seen.last, unit))]
+            if not counted:
+                continue
+            # A value from before the first counter says nothing of where the counting began.
+            starts = [[getattr(one, unit, None) for one in (seen.first, seen.second, seen.last)] for seen in counted]
+            starts = [list(filter(_is_finite, counters)) for counters in starts]
+            strides = [counters[1] - counters[0] for counters in starts if len(counters) == 3]
+            return {
+                "unit": unit,
+                "first": min(counters[0] for counters in starts),
+                "stride": min((stride for stride in strides if stride > 0), default=None),
+                "reached": max(counters[-1] for counters in starts),
+            }
+        return {}
+
+    def _beside(self, objective: Any) -> dict[str, Any]:
+        moving = [
+            name
+            for name, seen in self._series.items()
+            if seen.moves and seen.count > 2 and name != objective and not (is_incidental(name) or is_setting(name))
+        ]
+        stem, own = _stem(objective), self._series[objective]
+        namesakes = [name for name in moving if stem and (stem <= _stem(name) or _stem(name) <= stem) and _stem(name)]
+        if not namesakes:
+            return {"moving": moving[0]} if moving else {}
+        namesake = min(namesakes, key=lambda name: name.partition("/")[0] not in HELD_OUT)
+        other = self._series[namesake]
+        is_first = own.last_at - other.first_at < (other.last_at - other.first_at) / 10
+        return {"moving": moving[0], "namesake": namesake, "scored_first": is_first}
+
+
+def _counter(observation: Observation) -> float | None:
+    return observation.step if observation.epoch is None else observation.epoch
+
+
+def _is_finite(number: float | None) -> bool:
+    return number is not None and math.isfinite(number)
+
+
+def _stem(series: str) -> set[str]:
+    return {_ALIKE.get(word, word) for word in words(series) if word not in _QUALIFIERS and not word.isdigit()}
+
+
+def _announced(extent: Mapping[str, Any], head: str, tail: str, settings: Mapping[str, Any]) -> list[Any]:
+    """Of the limits that it stated, the one that it came closest to: any of them may end a run."""
+    limits = list(_limits(extent, head, tail, settings))
+    return list(max(limits, key=lambda limit: limit[0] / limit[1])) if limits else []
+
+
+def _limits(
+    extent: Mapping[str, Any], head: str, tail: str, settings: Mapping[str, Any]
+) -> Iterator[tuple[float, float, str]]:
+    unit, from_zero = extent.get("unit"), extent.get("first") == 0
+    last = {_unit(word): (int(at), int(total)) for word, at, total in _BAR.findall(tail) + _OUT_OF.findall(tail)}
+    if unit == "epoch" or "epoch" in last:  # steps may be those of one epoch
+        last.pop("step", None)
+    for name, (at, total) in last.items():
+        if total:
+            yield at + (from_zero and name == "epoch" and at < total), total, name
+    stated = [(_unit(word), int(total)) for total, word in _PLANNED.findall(head)]
+    for key, total in settings.items():
+        if is_number(total) and (limit := _LIMIT.fullmatch(f"{key.rpartition('.')[2].lower().rstrip('s')}s")):
+            stated += [(_unit(limit[1]), total)] if limit[0] != f"{key}s" or "_" in key else []
+    stated = [(name, total) for name, total in stated if 0 < total < math.inf]
+    if all(name == unit for name, _ in stated):  # a limit in another unit may have been met unseen
+        for name, total in stated:
+            yield extent["reached"] + (from_zero and name == "epoch"), total, name
+
+
+def _unit(word: str) -> str:
+    return "epoch" if word in ("epoch", "ep", "round") else "step"
+
+
+def _last_words(tail: str) -> str:
+    """From just before the last line that counts. Earlier talk of patience is a setting."""
+    lines = [line for line in tail[-6000:].split("\n") if line.strip()]
+    counted = [index for index, line in enumerate(lines) if _COUNTED.search(line)]
+    start = max(counted[0], counted[-1] - 3) if counted else max(len(lines) - 4, 0)
+    return "\n".join(line for line in lines[start:] if not re.search(r"(?:patience|stop\w*)['\"]? ?[=:] ?\S+,", line))
+
+
+def _resumed(head: str) -> str:
+    lowered = head.lower()
+    for found in _RESUMES.finditer(lowered):
+        start = lowered.rfind("\n", 0, found.start()) + 1
+        if not _DENIES.search(line := lowered[start : start + 200].partition("\n")[0]):
+            return head[start : start + len(line)].strip()[:120]
+    return ""
