@@ -73,3 +73,13 @@ def test_a_pattern_that_keeps_hanging_is_given_up_and_scores_nothing(impatient, 
     (tmp_path / "log").write_bytes(log)
     with pytest.raises(SpecError, match="too slow"):
         scrape(tmp_path / "log", [SLOW])
+
+
+def test_the_console_stands_in_while_no_file_has_given_a_value(tmp_path):
+    reader = Reader([tmp_path / "rows.jsonl"])
+    board = Scoreboard(Job(0, (), "", "", ACCURACY, series="valid/acc"), reader)
+    board.add(reader.feed(LOG))
+    assert (board.matches, board.value, board.progress().series) == (("valid/acc",), 0.9, "valid/acc")
+    (tmp_path / "rows.jsonl").write_text('{"epoch": 1, "val_acc": 0.51}\n')
+    board.add(reader.poll())
+    assert (board.value, board.progress().points[0].position) == (0.51, 0)

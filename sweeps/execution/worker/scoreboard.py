@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from sweeps.core.events import Point, Progress, is_kept
 from sweeps.core.job import Job
 from sweeps.metrics import Observation, Reader
+from sweeps.metrics.catalog import CONSOLE
 from sweeps.metrics.naming import match_names
 from sweeps.metrics.scoring import Score, resolve, score
 
@@ -30,7 +31,7 @@ class Scoreboard:
         self._objectives = (job.objective, *job.other_metrics)
         reader.want([*(one.metric for one in self._objectives), *filter(None, [job.series])])
         self._series: dict[str, _Series] = {}
-        self._reported = ("", 0)
+        self._reported: tuple[_Series | None, int] = (None, 0)
         self.add(earlier)
         self._earlier_matches = {one.metric: match_names(one.metric, self._series) for one in self._objectives}
         self.earlier_seconds = max((series.last.seconds or 0 for series in self._series.values()), default=0)
@@ -49,7 +50,9 @@ class Scoreboard:
         return [*self._earlier_matches[metric], *self._reader.match(metric)]
 
     def _usable(self) -> dict[str, _Series]:
-        dropped = self._reader.dropped
+        dropped, printed = self._reader.dropped, f"{self._recorded}{CONSOLE}"
+        if self._recorded and printed in self._series and all(name.endswith(CONSOLE) for name in self._series):
+            return self._series | {self._recorded: self._series[printed]}  # no file has given a value
         return {name: one for name, one in self._series.items() if name not in dropped} if dropped else self._series
 
     @property
@@ -59,7 +62,7 @@ class Scoreboard:
     @property
     def count(self) -> int:
         """How many values the objective has."""
-        return len(self._series[matches[0]].values) if len(matches := self.matches) == 1 else 0
+        return len(self._usable()[matches[0]].values) if len(matches := self.matches) == 1 else 0
 
     @property
     def score(self) -> Score:
@@ -82,9 +85,9 @@ class Scoreboard:
         """The points not yet reported."""
         if len(matches := self.matches) != 1:
             return None
-        name, series = matches[0], self._series[matches[0]]
+        name, series = matches[0], self._usable()[matches[0]]
         if final:
             series.keep_last()
-        start = self._reported[1] if self._reported[0] == name else 0
-        self._reported = (name, len(series.points))
+        start = self._reported[1] if self._reported[0] is series else 0
+        self._reported = (series, len(series.points))
         return Progress(self._number, name, tuple(series.points[start:])) if series.points[start:] else None

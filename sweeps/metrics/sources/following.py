@@ -121,7 +121,7 @@ class Follower:
     def close(self, cut_off: bool) -> list[Observation]:
         self._discover()
         for place in self._places:
-            if not _find(place):
+            if not _find(place) and Path(place).name != "recorded.jsonl":  # a program need not call wandb.log
                 self._state.warn(f"no metric file appeared at {place}")
         return [one for file in self._files.values() for one in file.read(float("inf"), closing=True, cut_off=cut_off)]
 
