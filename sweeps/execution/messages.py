@@ -3,22 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sweeps.core.events import StopReason
 from sweeps.core.job import Job, Resources
+from sweeps.execution.worker.environment import Shell
+from sweeps.execution.worker.link import Append as Append
 
 
 class ClusterError(RuntimeError):
     """Ray is gone, or would not start. The message says why."""
-
-
-@dataclass(frozen=True)
-class Shell:
-    """What a command would have inherited from the user's shell."""
-
-    env: Mapping[str, str]
-    python: str
-    niceness: int
-    open_files: int
 
 
 @dataclass(frozen=True)
@@ -68,12 +59,6 @@ class Demand:
     """What waits for room, for an autoscaler to see: trial number -> its resources on each node."""
 
     bundles: Mapping[int, list[dict[str, float]]]
-
-
-@dataclass(frozen=True)
-class Stop:
-    number: int
-    reason: StopReason
 
 
 @dataclass(frozen=True)
@@ -130,18 +115,3 @@ class Go:
     master_addr: str
     port: int
     files: Mapping[str, bytes] = field(default_factory=dict)  # of an earlier attempt, for a node that lacks them
-
-
-@dataclass(frozen=True)
-class Append:
-    """More of a file in the trial's folder, from a node that cannot see that folder."""
-
-    name: str
-    data: bytes
-
-
-@dataclass(frozen=True)
-class ExpectOutput:
-    """Restart the stall timer with this limit."""
-
-    seconds: float | None

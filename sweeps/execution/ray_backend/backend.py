@@ -3,8 +3,6 @@
 import contextlib
 import dataclasses
 import os
-import resource
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -22,11 +20,11 @@ from sweeps.execution.messages import (
     Placed,
     RaySettings,
     Refusal,
-    Shell,
-    Stop,
 )
 from sweeps.execution.placement import Scheduler
 from sweeps.execution.ray_backend.driver_handle import ProcessLink, ThreadLink, callers_ray_is_up
+from sweeps.execution.worker.environment import Shell
+from sweeps.execution.worker.link import Stop
 
 _START_LIMIT = 180  # seconds for Ray to start, on a loaded machine with a slow file system
 _FRUITLESS_STARTS = 3
@@ -46,17 +44,12 @@ def open_ray_backend(
         backend.close()
 
 
-def _this_shell() -> Shell:
-    open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return Shell(dict(os.environ), sys.executable, os.getpriority(os.PRIO_PROCESS, 0), open_files)
-
-
 class RayBackend(Backend):
     def __init__(self, address: str | None, parallel: int | None, needs_hint: Sequence[Resources]) -> None:
         self._borrowed = not address and callers_ray_is_up()
         address = address or os.environ.get("RAY_ADDRESS") or None
         self._settings = RaySettings(
-            None if address == "local" else address, _this_shell(), parallel, tuple(needs_hint)
+            None if address == "local" else address, Shell.of_this_process(), parallel, tuple(needs_hint)
         )
         self._embedded = not self._borrowed and self._settings.address is None
         self._scheduler = Scheduler(parallel, owns_cpus=self._embedded)

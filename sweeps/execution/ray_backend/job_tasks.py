@@ -16,19 +16,17 @@ from sweeps.core.job import GRACE, METRICS_FILE
 from sweeps.execution import processes
 from sweeps.execution.channel import Channel
 from sweeps.execution.messages import (
-    Append,
     Assignment,
     Clearing,
-    ExpectOutput,
     Go,
     Hello,
     Launch,
     NeedsWorkdir,
     Placed,
-    Stop,
 )
 from sweeps.execution.ray_backend import workdir_upload
 from sweeps.execution.worker import folders, outcomes
+from sweeps.execution.worker.link import Append, ExpectOutput, Stop
 
 if TYPE_CHECKING:
     from sweeps.execution.ray_backend.ray_driver import RayDriver

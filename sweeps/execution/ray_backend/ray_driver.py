@@ -19,12 +19,12 @@ from sweeps.execution.messages import (
     Launch,
     NeedsWorkdir,
     RaySettings,
-    Stop,
 )
 from sweeps.execution.ray_backend import workdir_upload
 from sweeps.execution.ray_backend.cluster_state import Surveyor, raylet_watch, worker_environment
 from sweeps.execution.ray_backend.event_server import EventServer
 from sweeps.execution.ray_backend.job_tasks import JobTasks, NodeTask
+from sweeps.execution.worker.link import Stop
 
 _TICK = 0.2
 _CENSUS_PERIOD = 0.5
