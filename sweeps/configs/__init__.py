@@ -2,8 +2,17 @@
 
 from sweeps.configs.collection import Variants
 from sweeps.configs.deriving.derivation import Derivation, derive, derive_paths
-from sweeps.configs.loading import load_variants
+from sweeps.configs.loading import hydra_config_of, load_variants
 from sweeps.configs.rendering import RenderedConfig
 from sweeps.configs.roles import recognise_roles
 
-__all__ = ["Derivation", "RenderedConfig", "Variants", "derive", "derive_paths", "load_variants", "recognise_roles"]
+__all__ = [
+    "Derivation",
+    "RenderedConfig",
+    "Variants",
+    "derive",
+    "derive_paths",
+    "hydra_config_of",
+    "load_variants",
+    "recognise_roles",
+]

@@ -13,7 +13,10 @@ from sweeps.core.errors import SpecError, did_you_mean
 
 
 class Variants:
-    def __init__(self, variants: dict[str, Config], parents: dict[str, Config], skipped: dict[str, str]) -> None:
+    def __init__(
+        self, variants: dict[str, Config], parents: dict[str, Config], skipped: dict[str, str], selected: Config | None
+    ) -> None:
+        self._selected = selected  # by the user's command
         self.names = list(variants)
         self.skipped = skipped  # files that are no variants, and why
         self._variants = variants
@@ -43,6 +46,9 @@ class Variants:
     def source(self, name: str) -> Path:
         return self._config(name).path
 
+    def is_hydra(self, name: str) -> bool:
+        return self._config(name).hydra is not None
+
     @property
     def notes(self) -> list[str]:
         """The parents that could not be read."""
@@ -50,7 +56,9 @@ class Variants:
 
     @cached_property
     def default_base(self) -> str | None:
-        """The only variant, or the nearest parent of them all unless that is a mere fragment."""
+        """What the command selects, the only variant, or the nearest parent of them all unless that is a fragment."""
+        if self._selected:
+            return next(name for name, config in self._configs.items() if config is self._selected)
         configs = list(self._variants.values())
         if len(configs) == 1:
             return self.names[0]

@@ -18,6 +18,16 @@ Place = tuple[Key, ...]
 NUMERAL = re.compile(r"[-+]?(\d{1,30}(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
+@dataclass(frozen=True)
+class HydraChoice:
+    """What a new config file needs in order to build the same config."""
+
+    entry: str | None  # how a config beside it would name it in a defaults list
+    groups: tuple[Node, ...]  # the command's choices, as further lines of that list
+    places: tuple[Place, ...]  # the values that the command sets
+    deletions: tuple[str, ...]  # the command's `~key`, which no file can say
+
+
 @dataclass(frozen=True, eq=False)
 class Config:
     document: Document
@@ -27,7 +37,7 @@ class Config:
     section: Place = ()  # where it stands in a file of sections
     file: "Config | None" = None  # that file as a whole
     parent_key: Key | None = None  # how it names its parent files
-    defaults_entry: str | None = None  # how a Hydra config beside it would name it as a parent
+    hydra: HydraChoice | None = None
     notes: tuple[str, ...] = ()  # what could not be followed
 
     @property

@@ -10,6 +10,7 @@ from sweeps.configs.collection import Variants
 from sweeps.configs.config import Config
 from sweeps.configs.formats.reading import FORMATS
 from sweeps.configs.inheritance.hydra.apps import EXPERIMENT_GROUPS, Hydra
+from sweeps.configs.inheritance.hydra.command import read_command
 from sweeps.configs.inheritance.overlays import with_implied_parents
 from sweeps.configs.inheritance.parents import Files
 from sweeps.configs.inheritance.sections import sections_of
@@ -22,9 +23,10 @@ _NOT_CONFIGS = ("pyproject.toml", "package.json", "environment.yml", "environmen
 _SKIPPED_FOLDERS = ("results", "outputs", "multirun", "wandb", "node_modules", "venv")
 
 
-def load_variants(paths: Sequence[str], root: Path) -> Variants:
+def load_variants(paths: Sequence[str], root: Path, command: Sequence[str] = ()) -> Variants:
+    """With the words of the trainer's `command`, Hydra's configs are composed as that command composes them."""
     files = Files(Path(os.path.abspath(root)))
-    hydra = Hydra(files)
+    hydra = Hydra(files, read_command(command, files.root))
     found: dict[Path, bool] = {}  # and whether the user named that very file
     for written in paths:
         for path, named in _expand(str(written), files, hydra).items():
@@ -47,7 +49,13 @@ def load_variants(paths: Sequence[str], root: Path) -> Variants:
         dict(zip(names, kept, strict=True)),
         {name: config for name, config in zip(other_names, parents, strict=True) if config.settings},
         {_relative(config.path, files.root): reason for config, reason in skipped.items()},
+        hydra.selected([*kept, *(config for config in parents if config.settings)]),
     )
+
+
+def hydra_config_of(command: Sequence[str], root: Path) -> Path | None:
+    """The primary config of the Hydra app that the command starts, if it starts one."""
+    return read_command(command, Path(os.path.abspath(root))).primary
 
 
 def _expand(written: str, files: Files, hydra: Hydra) -> dict[Path, bool]:

@@ -17,9 +17,16 @@ def snippet(config: Config, values: Mapping[str, Any], variant: str, like: Confi
         return dump_tree(Node({variant: _section_snippet(config, changed)}), kind)
     header = _comment(f"{variant}{config.path.suffix}, beside {config.path.name}", kind)
     link: dict[Any, Any] = {}
-    if config.defaults_entry:
+    if hydra := config.hydra:
+        changed = {place: node for place in hydra.places if (node := config.resolved.at(*place))} | changed
+    if hydra and hydra.entry:
         header = "# @package _global_\n" + header
-        link = {"defaults": [config.defaults_entry, "_self_"]}
+        if hydra.groups or hydra.places or hydra.deletions:
+            but = f", but for {' '.join(hydra.deletions)}" if hydra.deletions else ""
+            header += _comment(f"It holds the overrides of your command{but}.", kind)
+        groups = [group.plain() for group in hydra.groups]
+        overrides = [group for group in groups if next(iter(group)).startswith("override ")]
+        link = {"defaults": [hydra.entry, *(group for group in groups if group not in overrides), "_self_", *overrides]}
     elif like and like.parent_key is not None:
         link = {like.parent_key: [config.path.name] if like.own.entries[like.parent_key].is_list else config.path.name}
     else:

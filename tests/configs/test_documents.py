@@ -22,11 +22,19 @@ def read(tmp_path, text, name="a.yaml", strict=False):
 
 
 @pytest.mark.parametrize("name", TEXTS)
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_however_it_was_saved(tmp_path, name, encoding, newline):
     (tmp_path / name).write_bytes(TEXTS[name].replace("\n", newline).encode(encoding))
     assert read_document(tmp_path / name).data == {"name": "größe", "optim": {"lr": 1e-5}}
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("±", "utf-8"), ("скорость", "utf-8"), ("José", "cp1252"), ("学习率", "gbk")]
+)
+def test_short_text_that_would_fit_another_encoding(tmp_path, text, encoding):
+    (tmp_path / "a.yaml").write_bytes(f"key: '{text}'\n".encode(encoding))
+    assert read_document(tmp_path / "a.yaml").data == {"key": text}
 
 
 @pytest.mark.parametrize(

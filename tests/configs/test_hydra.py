@@ -2,6 +2,7 @@ import hydra
 import pytest
 from omegaconf import OmegaConf
 
+from sweeps.configs import load_variants
 from sweeps.configs.config import flat_settings
 from sweeps.configs.formats.tree import from_plain
 from sweeps.core.errors import SpecError
@@ -99,3 +100,61 @@ def test_a_group_that_is_listed_with_a_package(load, tmp_path, package):
     }
     expected = load(files, "conf/task").settings("swim")
     assert expected == composed_by_hydra(tmp_path / "conf", "config", f"task@{package}=swim")
+
+
+APP = {
+    "src/train.py": '@hydra.main(version_base="1.3", config_path="../conf", config_name="train.yaml")\ndef main(): ...',
+    "conf/config.yaml": "defaults: [_self_, model: big]\nmode: other",
+    "conf/train.yaml": """
+        defaults: [_self_, model: small, logger: null, experiment: null]
+        shared: {momentum: 0.9, decay: 0.01}
+        optimizer: ${shared}
+        stages: [{steps: 1}, {steps: 2}]
+        seed: 1
+        """,
+    "conf/model/small.yaml": "lr: 0.1\nwidth: 8",
+    "conf/model/big.yaml": "lr: 0.2\nwidth: 64\ndepth: 3",
+    "conf/logger/csv.yaml": "csv: {every: 5}",
+    "conf/logger/text.yaml": "text: {every: 6}",
+    "conf/extra/ema.yaml": "rate: 0.99",
+    "conf/experiment/wide.yaml": "# @package _global_\ndefaults: [override /model: big]\nmodel: {lr: 0.3}",
+    "conf/experiment/calm.yaml": "# @package _global_\noptimizer: {momentum: 0.5}\nseed: ???\nnew: ???",
+}
+
+
+@pytest.mark.parametrize("paths", ["conf", "conf/train.yaml"])
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "",
+        "experiment=calm",
+        "experiment=wide model=small logger=csv",
+        "experiment=wide model.width=5 +x=1e-3 ++seed=null +y.z=[a,'1',{k:2.5}] +word=no +odd=010",
+        "logger=[csv,text] +extra=ema stages.1.steps=7 model={width:3}",
+        "experiment=wide ~seed ~model.depth",
+    ],
+)
+def test_the_base_and_the_variant_to_paste_are_what_the_command_builds(write, paths, overrides):
+    root, words = write(APP), overrides.split()
+    variants = load_variants([paths], root, ["env", "A=1", "python", "src/train.py", *words, "${args_no_hyphens}"])
+    base = variants.default_base
+    assert variants.settings(base) == composed_by_hydra(root / "conf", "train", *words)
+
+    variants.source(base).with_name("tuned.yaml").write_text(variants.snippet(base, {"model.lr": 0.7}, "tuned"))
+    choice = ["tuned"] if base == "train" else ["train", "experiment=tuned"]
+    deletions = [word for word in words if word[0] == "~"]
+    assert composed_by_hydra(root / "conf", *choice, *deletions) == variants.settings(base) | {"model.lr": 0.7}
+
+
+def test_the_command_names_another_primary_config(write):
+    variants = load_variants(["conf/model"], write(APP), ["python", "src/train.py", "--config-name", "config"])
+    assert variants.settings(variants.default_base) == composed_by_hydra(write({}) / "conf", "config")
+
+
+def test_a_trials_file_still_takes_the_commands_additions_and_deletions(write):
+    root, words = write(APP), ["+x=1", "~seed"]
+    command = ["python", "src/train.py", "--config-name", "${sweep.variant}", *words]
+    variants = load_variants(["conf/experiment/wide.yaml"], root, command)
+    (root / "t.yaml").write_text(variants.render(variants.default_base, {"model.lr": 0.7}, "t").files["t.yaml"])
+    expected = composed_by_hydra(root / "conf", "train", "experiment=wide", "model.lr=0.7", *words)
+    assert composed_by_hydra(root, "t", *words) == expected

@@ -1,6 +1,5 @@
 """A file to its text, and to its data."""
 
-import codecs
 import contextlib
 import json
 import re
@@ -17,12 +16,7 @@ from sweeps.core.errors import SpecError, did_you_mean
 Format = Literal["yaml", "json", "toml"]
 FORMATS: dict[str, Format] = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".jsonc": "json", ".toml": "toml"}
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "gb18030"]
 _PASTED = re.compile(r"^```|^[^#\n]*?\xa0", re.MULTILINE)  # what a chat or a web page leaves behind
 _JSON_STRING = r'("(?:[^"\\\n]|\\.)*"?)'
 _JSON_COMMENT = re.compile(_JSON_STRING + r"|//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)")
@@ -60,13 +54,13 @@ class Document:
 
 def read_text(path: str | Path) -> str:
     """The text with plain newlines, however it was saved."""
-    data = _read_bytes(Path(path))
-    try:
-        text = data.decode(_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise SpecError(f"{path}: this is not a text file. Give a YAML, JSON or TOML file.")
+    from charset_normalizer import from_bytes
+
+    # A config is no prose: its punctuation must neither rule out UTF-8 nor rank it lower.
+    fits = from_bytes(_read_bytes(Path(path)), cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    match = min(fits, key=lambda fit: fit.encoding != "utf_8", default=None)
+    if match is None or "\0" in (text := str(match)):
+        raise SpecError(f"{path}: this is not a text file. Save it as UTF-8.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -112,17 +106,6 @@ def _read_bytes(path: Path) -> bytes:
             f"{path}: too large: the size limit is {limits.MAX_BYTES // 10**6} MB. Keep data in a file of its own."
         )
     return data
-
-
-def _encoding(data: bytes) -> str:
-    for bom, encoding in _BOMS:
-        if data.startswith(bom):
-            return encoding
-    start = data[:200]
-    for offset, encoding in ((1, "utf-16-le"), (0, "utf-16-be")):
-        if start[offset::2].count(0) > len(start) / 4:
-            return encoding
-    return "utf-8"
 
 
 def _parse_json(text: str, path: Path, strict: bool) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sweeps.configs.config import Config
+from sweeps.configs.inheritance.hydra.command import HydraCommand
 from sweeps.configs.inheritance.hydra.composition import Composition
 from sweeps.configs.inheritance.hydra.defaults import (
     SUFFIXES,
@@ -23,8 +24,8 @@ _ROOT_NAMES = re.compile(r"(.*[_-])?(conf|config|configs|cfg|cfgs|hydra)")
 
 
 class Hydra:
-    def __init__(self, files: Files) -> None:
-        self._files = files
+    def __init__(self, files: Files, command: HydraCommand) -> None:
+        self._files, self._command = files, command
         self._primaries: dict[Path, list[Path]] = {}
         self._plain: dict[Path, Config] = {}
 
@@ -35,24 +36,39 @@ class Hydra:
         folders = _folders_above(path)
         for primary in (primary for root in reversed(folders[1:]) for primary in self.primaries(root)):
             for choice in _ways_to_choose(path, primary.parent):
-                composition = Composition(self._files, primary, choice)
+                composition = Composition(self._files, primary, self._command.overrides, choice)
                 if path in composition.used:
                     return self._child(path, composition, primary)
         if self._is_global(path):
             for primary in (primary for root in folders[1:] for primary in self.primaries(root)):
-                return self._child(path, Composition(self._files, primary, added=path), primary)
-        return self._primary(path) if self._has_hydras_defaults(path) else None
+                composition = Composition(self._files, primary, self._command.overrides, added=path)
+                return self._child(path, composition, primary)
+        return self._primary(path) if path == self._command.primary or self._has_hydras_defaults(path) else None
+
+    def selected(self, configs: list[Config]) -> Config | None:
+        """The one of these that the command builds."""
+        composed = [config for config in configs if config.hydra]
+        for override in sorted(self._command.overrides, key=lambda override: override.key not in EXPERIMENT_GROUPS):
+            ending = f"/{override.key}/{override.value}".removesuffix(".yaml")
+            for config in composed:
+                if override.sign != "~" and str(config.path.with_suffix("")).endswith(ending):
+                    return config
+        primary = (config for config in composed if self._command.selects and config.path == self._command.primary)
+        return next(primary, None)
 
     def primaries(self, folder: Path) -> list[Path]:
         """The folder's files that could be an app's primary config, the likeliest first."""
         if folder not in self._primaries:
-            paths = [folder / f"{name}{suffix}" for name in _PRIMARY_NAMES for suffix in SUFFIXES]
+            names = [*filter(None, [(self._command.config_name or "").removesuffix(".yaml")]), *_PRIMARY_NAMES]
+            paths = [folder / f"{name}{suffix}" for name in names for suffix in SUFFIXES]
             if _ROOT_NAMES.fullmatch(folder.name):
                 paths += sorted(folder.glob("*.yaml"))
             self._primaries[folder] = [path for path in dict.fromkeys(paths) if self._is_primary(path)]
         return self._primaries[folder]
 
     def _is_primary(self, path: Path) -> bool:
+        if path == self._command.primary:
+            return True
         try:
             if not has_defaults_list(path, self._files):  # then only `+experiment=NAME` gives it away
                 experiments = (file for group in EXPERIMENT_GROUPS for file in (path.parent / group).glob("*.yaml"))
@@ -77,7 +93,7 @@ class Hydra:
 
     def _primary(self, path: Path) -> Config:
         if path not in self._plain:
-            composition = Composition(self._files, path, root=self._root_of(path))
+            composition = Composition(self._files, path, self._command.overrides, root=self._root_of(path))
             siblings = [used for used in composition.used if used.parent == path.parent and used != path]
             self._plain[path] = composition.config(path, tuple(self._primary(used) for used in siblings))
         return self._plain[path]

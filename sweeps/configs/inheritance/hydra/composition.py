@@ -1,12 +1,13 @@
 """A primary config with all its defaults, composed as Hydra 1.1 and later compose it."""
 
+import os
 import re
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 
-from sweeps.configs.config import Config
-from sweeps.configs.formats.tree import Node
+from sweeps.configs.config import Config, HydraChoice, Place
+from sweeps.configs.formats.tree import Node, from_plain
+from sweeps.configs.inheritance.hydra.command import Override
 from sweeps.configs.inheritance.hydra.defaults import (
     DefaultsEntry,
     Position,
@@ -17,7 +18,7 @@ from sweeps.configs.inheritance.hydra.defaults import (
     package_of,
     target_of,
 )
-from sweeps.configs.inheritance.merging import merge
+from sweeps.configs.inheritance.hydra.merging import Merger
 from sweeps.configs.inheritance.parents import Files
 from sweeps.core.errors import SpecError, did_you_mean
 
@@ -29,12 +30,17 @@ class Composition:
         self,
         files: Files,
         primary: Path,
+        command: tuple[Override, ...],
         choice: tuple[str, str] | None = None,
         added: Path | None = None,
         root: Path | None = None,
     ) -> None:
         self._files, self._root = files, root or primary.parent
         self._choice = choice
+        self._groups = [override for override in command if _chooses(override, self._root)]
+        self._values = [override for override in command if override not in self._groups and "/" not in override.key]
+        if own := (choice[0] if choice else added and added.relative_to(self._root).parts[0]):
+            self._groups = [override for override in self._groups if override.key != own or override.package]
         self._overrides: dict[tuple[str, str], tuple[str, ...]] = {}
         self._chosen: dict[str, str] = {}
         self._left: list[Node] = []  # entries that only the app can resolve
@@ -49,16 +55,32 @@ class Composition:
     def config(self, path: Path, ancestors: tuple[Config, ...]) -> Config:
         if self._fault:
             raise self._fault
-        resolved = self._with_choices(reduce(merge, reversed(self._parts), Node({})))
+        # A trial's file leaves out the command's values: Hydra would refuse to add or delete one a second time.
+        own = self._with_choices(Merger(reversed(self._parts)).tree)
+        merger = Merger([own])
+        places: list[Place] = [merger.apply(override) for override in self._values if override.key[:6] != "hydra."]
+        resolved = merger.tree
         overrides_last = sorted([*reversed(self._left), Node("_self_")], key=lambda node: node.is_mapping)
-        own = replace(resolved, value={"defaults": Node(overrides_last)} | resolved.entries) if self._left else resolved
+        own = replace(own, value={"defaults": Node(overrides_last)} | own.entries) if self._left else own
         at_top = path.parent == self._root or package_header(self._files, path) == "_global_"
         entry = f"/{path.relative_to(self._root).with_suffix('')}" if at_top else None
         notes = tuple(dict.fromkeys(self._notes))
-        return Config(self._files.document(path), own, resolved, ancestors, defaults_entry=entry, notes=notes)
+        choice = HydraChoice(
+            entry,
+            groups=tuple(map(_as_default, self._groups)),
+            places=tuple(place for place in places if place and resolved.at(*place)),
+            deletions=tuple(override.word for override in self._values if override.sign == "~"),
+        )
+        return Config(self._files.document(path), own, resolved, ancestors, hydra=choice, notes=notes)
 
     def _compose(self, primary: Path, added: Path | None) -> None:
         self._left, self._notes, self._parts, self.used, self._fault = [], [], [], [], None
+        for override in reversed(self._groups):
+            entry = DefaultsEntry(override.key, _options(override), override.package)
+            if override.sign == "+":
+                self._follow(entry, Position(), primary)
+            else:
+                self._override(entry, Position())
         for path in filter(None, (added, primary)):
             group = "/".join(path.relative_to(self._root).parts[:-1])
             self._visit(path, Position(group if path == primary else group.split("/")[0]), placed=False)
@@ -150,6 +172,23 @@ class Composition:
             return Node(re.sub(pattern, lambda match: self._chosen.get(match[1], match[0]), node.value))
         children = {key: self._with_choices(child) for key, child in node.children.items()}
         return node if children == node.children else node.with_children(children)
+
+
+def _chooses(override: Override, root: Path) -> bool:
+    return os.path.isdir(root / override.key) and not isinstance(override.value, dict)
+
+
+def _options(override: Override) -> tuple[str, ...]:
+    values = override.value if isinstance(override.value, list) else [override.value]
+    return () if override.sign == "~" else tuple(str(value) for value in values if value is not None)
+
+
+def _as_default(override: Override) -> Node:
+    """The line of a defaults list that does the same."""
+    key = f"/{override.key}" + (f"@{override.package}" if override.package else "")
+    options = list(_options(override))
+    chosen = options if len(options) > 1 else next(iter(options), None)
+    return from_plain({key if override.sign == "+" else f"override {key}": chosen})
 
 
 def _is_slip(option: str, existing: str) -> bool:
