@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sweeps.core.errors import SpecError, SweepError
 
 if TYPE_CHECKING:
+    from sweeps.api.steering import add, reload, stop
     from sweeps.configs import derive_paths as derive
     from sweeps.metrics import scrape
     from sweeps.result import Result, load
@@ -13,11 +14,12 @@ if TYPE_CHECKING:
     from sweeps.ui.python import run
 
 __version__ = "0.1.0"
-__all__ = ["Result", "Spec", "SpecError", "SweepError", "derive", "load", "run", "scrape"]
+__all__ = ["Result", "Spec", "SpecError", "SweepError", "add", "derive", "load", "reload", "run", "scrape", "stop"]
 
 # Imported on first use: workers and `sweep --help` import this package and need none of it.
 _LATE = {
     "run": ("sweeps.ui.python", "run"),
+    **{name: ("sweeps.api.steering", name) for name in ("add", "reload", "stop")},
     "load": ("sweeps.result", "load"),
     "Result": ("sweeps.result", "Result"),
     "scrape": ("sweeps.metrics", "scrape"),

@@ -1,6 +1,9 @@
+import atexit
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,6 +15,9 @@ settings.load_profile("seeded")
 # A plain `python` in a test's command must be this environment's, and no test may join a developer's cluster.
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 os.environ.pop("RAY_ADDRESS", None)
+# The make-believe GPUs of parallel test runs must not meet.
+os.environ["SWEEP_GPU_LEASES"] = tempfile.mkdtemp(prefix="leases-")
+atexit.register(shutil.rmtree, os.environ["SWEEP_GPU_LEASES"], ignore_errors=True)
 
 
 @pytest.fixture

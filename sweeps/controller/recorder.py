@@ -1,87 +1,58 @@
-"""Settles which series the objective means, and gives each trial its curve and value of that series alone."""
+"""From a job's events to its trial's record."""
 
-import math
 import re
 from collections.abc import Callable
 
-from sweeps.core.events import Finished, Progress, thinned
+from sweeps.controller.scorer import Scorer
+from sweeps.core.events import Finished, Started
 from sweeps.core.trial import TrialRecord
-from sweeps.metrics import aggregate
-from sweeps.metrics.naming import contenders, counterpart
+from sweeps.jobs.loaded import LoadedSweep
+from sweeps.jobs.logged_params import echo_warnings, with_logged_params
+from sweeps.jobs.provenance import Provenance
 from sweeps.store import Writer
 
+MAX_WARNINGS = 20
 
-class Scorer:
-    def __init__(self, writer: Writer, warn: Callable[[str], None]) -> None:
-        self._writer = writer
-        self._warn = warn
-        self._followed: dict[int, str] = {}  # the series of each running trial's curve
 
-    @property
-    def series(self) -> str | None:
-        """None until a trial of the sweep as it is now has shown which it is."""
-        return None if self._writer.series_is_provisional else self._writer.series
+class Recorder:
+    def __init__(
+        self, loaded: LoadedSweep, writer: Writer, scorer: Scorer, now: Callable[[], float], warn: Callable[[str], None]
+    ) -> None:
+        self._writer, self._scorer, self._now, self._warn = writer, scorer, now, warn
+        self._provenance = Provenance(loaded)
+        self._warned: set[str] = set()
 
-    def follow(self, record: TrialRecord, event: Progress) -> bool:
-        """Returns whether the trial's curve took the points."""
-        if self.series not in (None, event.series):
-            return False
-        if self._followed.setdefault(event.number, event.series) != event.series:
-            self._followed[event.number] = event.series
-            self._void_curve(record)
-        record.curve += event.points
-        self._writer.extend_curve(record, event.points)
-        return True
+    def started(self, record: TrialRecord, event: Started) -> None:
+        if record.started_at is None:  # a recovered job tells it again
+            record.started_at = self._now()
+        if not record.command:  # a later stretch's has more words, and would not start a run
+            record.command, record.ran_in = list(event.command), event.folder
+        record.node, record.devices = event.node, list(event.devices)
+        record.evidence = record.evidence.followed_by(self._provenance.now())
+        self._writer.describe(record)
 
-    def finish(self, record: TrialRecord, event: Finished) -> None:
-        """A trial in which the objective is ambiguous gets `rivals`."""
-        followed = self._followed.pop(event.number, None)
-        if event.outcome in ("complete", "no_metric"):
-            matches = self._candidates(event)
-            if len(matches) > 1:
-                record.outcome, record.rivals = "no_metric", list(matches)
-                record.cause = f"{self._writer.sweep.objective.metric!r} matches several series"
-            elif matches:
-                self._score(record, event, matches[0])
-                return
-            elif event.matches:
-                record.outcome = "no_metric"
-                record.cause = f"it has no series {self.series!r}, which the other trials score"
-        if self.series and followed not in (None, self.series):
-            self._void_curve(record)
+    def finished(self, record: TrialRecord, event: Finished) -> None:
+        """Stores nothing yet: what the ending costs is still to be settled."""
+        record.outcome, record.cause, record.tail = event.outcome, event.cause, event.tail
+        record.seconds += event.seconds
+        record.metrics, record.values = dict(event.metrics) or record.metrics, dict(event.values)
+        peak = "peak_gpu_memory_mb"
+        record.usage |= {
+            name: max(value, record.usage.get(name, 0)) if name == peak else value
+            for name, value in event.usage.items()
+        }
+        record.evidence = record.evidence.followed_by(with_logged_params(self._writer.sweep, record.params, event))
+        record.restarted |= event.restarted
+        self._scorer.finish(record, event)
 
-    def _candidates(self, event: Finished) -> tuple[str, ...]:
-        """The worker's matches, in the light of a series that may have been recorded since the trial started."""
-        recorded, matches = self._writer.series, event.matches
-        if recorded is None or not matches:
-            return matches
-        if self.series is not None:
-            return contenders(recorded, matches) if recorded in (*matches, *event.metrics) else ()
-        return contenders(counterpart(recorded, matches) or counterpart(recorded, event.metrics) or recorded, matches)
+    def warn(self, record: TrialRecord, event: Finished) -> None:
+        for warning in (*event.warnings, *echo_warnings(self._writer.sweep, record.params, event.settings)):
+            kind = without_numbers(warning)
+            if kind not in self._warned and len(self._warned) < MAX_WARNINGS:
+                self._warned.add(kind)
+                self._warn(f"trial {record.number}: {warning}")
 
-    def _score(self, record: TrialRecord, event: Finished, series: str) -> None:
-        record.value = event.value
-        if event.matches != (series,):  # the worker did not know which to score
-            objective = self._writer.sweep.objective
-            found = [seen for seen in self._writer.stored().observations(record) if seen.series == series]
-            self._void_curve(record)
-            record.curve = thinned(found)
-            self._writer.extend_curve(record, record.curve)
-            record.take_score(
-                series, aggregate([seen.value for seen in found], objective.aggregate, objective.maximize)
-            )
-        if self.series is None and record.outcome == "complete":
-            self._writer.pin_series(series)
-            self._warn_of_twins(series, record)
 
-    def _warn_of_twins(self, series: str, record: TrialRecord) -> None:
-        if twins := [name for name in record.metrics if re.fullmatch(rf"{re.escape(series)}/\d+", name)]:
-            self._warn(
-                f"the sweep scores {series}, but other lines with that label were read as {', '.join(twins)}. "
-                f"`sweep scrape {self._writer.stored().log_path(record)}` shows which is which."
-            )
-
-    def _void_curve(self, record: TrialRecord) -> None:
-        """A journal cannot forget a point, so those of another series become NaN."""
-        self._writer.extend_curve(record, [point._replace(value=math.nan) for point in record.curve])
-        record.curve = []
+def without_numbers(message: str) -> str:
+    """The same complaint comes with each trial's own numbers."""
+    return re.sub(r"[\d.e+-]*\d", "", message)

@@ -1,10 +1,11 @@
 """A trial as the search, the store and the analysis know it."""
 
+import bisect
 import math
 import re
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from sweeps.core.evidence import Evidence
 
 TRIALS = "trials"
 
-# `added` is from `sweep add`. `control` reruns a setting that worked, to test the machine, and is no result.
+# `added` is from `sweep add`. A `control` reruns a setting that worked, to test the machine, and is never stored.
 Kind = Literal["baseline", "search", "repeat", "imported", "added", "control"]
 
 
@@ -44,6 +45,7 @@ class TrialRecord:
     baseline: str | None = None
     repeat_of: int | None = None
     retry_of: int | None = None
+    request: str = ""  # the request that added it
     stop_at: int | None = None  # of its latest stretch
 
     outcome: Outcome | None = None  # None while it runs
@@ -87,6 +89,19 @@ class TrialRecord:
         given = {name: value for name, value in vars(proposal).items() if name != "resumes"}
         return cls(number, **given, folder=trial_folder(number), variant=variant)
 
+    def extend_curve(self, points: Sequence[Point]) -> list[Point]:
+        """The points replace the curve from the first one's position on. Returns those that they replaced."""
+        if self.curve and points and points[0].position <= self.curve[-1].position:
+            kept = bisect.bisect_left(self.curve, (points[0].position,))
+            replaced, self.curve = self.curve[kept:], [*self.curve[:kept], *points]
+            return replaced
+        self.curve += points
+        return []
+
+    def excuse(self, cause: str) -> None:
+        """Its failure was not its settings' fault."""
+        self.superseded, self.clock, self.cause = True, 0, f"{cause}: {self.cause}"
+
     def take_score(self, series: str, value: float | None) -> None:
         """The outcome of a run that ended well, once `metrics` is known."""
         self.value = value
@@ -99,18 +114,15 @@ class TrialRecord:
 
     @property
     def age(self) -> float:
+        return self.age_at(time.time())
+
+    def age_at(self, now: float) -> float:
         """How long it ran, or has run so far."""
-        if self.outcome is not None:
-            return self.seconds
-        return self.seconds + (0.0 if self.started_at is None else time.time() - self.started_at)
+        return self.seconds + (now - self.started_at if self.outcome is None and self.started_at is not None else 0.0)
 
     @property
     def costs_budget(self) -> bool:
-        return (
-            self.kind not in ("imported", "control")
-            and not self.superseded
-            and (self.outcome != "interrupted" or self.abandoned)
-        )
+        return self.kind != "imported" and not self.superseded and (self.outcome != "interrupted" or self.abandoned)
 
 
 def owners_of_folders(records: Iterable[TrialRecord]) -> list[TrialRecord]:

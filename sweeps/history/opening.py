@@ -1,40 +1,55 @@
 """Starts a sweep's folder, or takes it up again."""
 
+import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from sweeps.core.errors import SpecError
-from sweeps.core.job import OUTPUT_FILE
 from sweeps.core.trial import TRIALS
 from sweeps.definition.sweep import Sweep
 from sweeps.history.continuing import reconcile
-from sweeps.store.folder import ARTIFACTS, DEFINITION, JOURNAL, read_definition, write_definition
+from sweeps.history.migration import back_up, migrate
+from sweeps.store.changes import incomparable_changes, needs_migration
+from sweeps.store.folder import ARTIFACTS, DEFINITION, JOURNAL, new_backup_folder, read_definition, write_definition
 from sweeps.store.lock import hold_lock
-from sweeps.store.reader import DRIVER_GONE
-from sweeps.store.writer import Writer, create_study
+from sweeps.store.writer import Writer
 
 
 @contextmanager
 def open_writer(folder: Path, sweep: Sweep, accept_changes: bool = False) -> Iterator[Writer]:
-    """Start the sweep's folder or take it up again, ending what a dead driver left running."""
+    """Trials that a killed controller left running stay so: their jobs may have outlived it."""
     folder = folder.absolute()
     with ExitStack() as stack:
         try:
             _claim(folder)
-            stack.enter_context(hold_lock(folder))
-            writer = _take_up(folder, sweep, accept_changes)
-            stack.callback(writer.journal.close)
-            write_definition(folder, sweep)
+            check_lock = stack.enter_context(hold_lock(folder))
+            old = read_definition(folder) if (folder / DEFINITION).exists() else sweep
+            writer = Writer(folder, old, check_lock)
+            stack.callback(lambda: writer.journal.close())
+            _repair(writer)
+            _take_up(writer, sweep, accept_changes)
             (folder / ARTIFACTS).mkdir(exist_ok=True)
-            if not writer.storage.get_all_studies():
-                create_study(writer.storage, sweep)
-            _end_abandoned_trials(writer)
         except OSError as error:
             raise SpecError(f"The results cannot be written to {folder}: {error.strerror or error}.") from None
-        writer.journal.reserve_space()
         yield writer
+
+
+def take_edit(writer: Writer, new: Sweep) -> None:
+    """Bring a running sweep to its edited file. Its records may be new objects afterwards."""
+    old = writer.sweep
+    changes = incomparable_changes(old, new) + [f"slurm: {old.slurm} -> {new.slurm}"] * (old.slurm != new.slurm)
+    if changes:
+        raise SpecError(
+            "A running sweep cannot take these changes:\n"
+            + "".join(f"  {change}\n" for change in changes)
+            + "Stop it, then run it with another --name, or with --accept-changes."
+        )
+    if needs_migration(old, new):
+        migrate(writer.stored(), writer, new)
+    writer.sweep = new
+    write_definition(writer.folder, new)
+    writer.start_study()
 
 
 def _claim(folder: Path) -> None:
@@ -47,33 +62,31 @@ def _claim(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
 
 
-def _take_up(folder: Path, sweep: Sweep, accept_changes: bool) -> Writer:
-    if not (folder / DEFINITION).exists():
-        return Writer(folder, sweep)
-    old = read_definition(folder)
-    writer = Writer(folder, sweep)
-    try:
-        note = reconcile(replace(writer.stored(), sweep=old), writer.storage, sweep, accept_changes)
-    except BaseException:
-        writer.journal.close()
-        raise
-    if note is not None:
-        writer.journal.close()
-        writer = Writer(folder, sweep)
-        writer.notes += [note] if note else []
+def _repair(writer: Writer) -> None:
+    if damage := writer.stored().damage:
+        backup = back_up(writer.folder)
+        writer.rewrite(writer.sweep, writer.records, {})
+        writer.notes.append(f"{damage} Trials whose results were lost run again. The damaged file is in {backup}.")
+    # A new trial in a lost one's folder would load that one's checkpoint.
+    trials, known = writer.folder / TRIALS, len(writer.records)
+    if lost := [
+        name for name in (os.listdir(trials) if trials.is_dir() else ()) if name.isdecimal() and int(name) >= known
+    ]:
+        kept = new_backup_folder(writer.folder) / TRIALS
+        kept.mkdir()
+        for name in lost:
+            (trials / name).rename(kept / name)
+        writer.notes.append(f"{JOURNAL} has lost {len(lost)} trials. Their folders have moved to {kept}.")
+
+
+def _take_up(writer: Writer, sweep: Sweep, accept_changes: bool) -> None:
+    old = writer.sweep
+    if note := reconcile(writer, sweep, accept_changes):
+        writer.notes.append(note)
     if writer.records and old.workdir != sweep.workdir:  # a project that was moved must be able to go on
         writer.notes.append(
             f"The earlier trials ran in {old.workdir}, and new ones run in {sweep.workdir}. "
             "If that is other code, start another sweep with --name."
         )
-    return writer
-
-
-def _end_abandoned_trials(writer: Writer) -> None:
-    for record in writer.records:
-        if record.outcome is None:
-            record.outcome, record.cause = "interrupted", DRIVER_GONE
-            with suppress(OSError):
-                last_output = (writer.folder / record.folder / OUTPUT_FILE).stat().st_mtime
-                record.seconds = max(0.0, last_output - (record.started_at or last_output))
-            writer.finish(record)
+    write_definition(writer.folder, sweep)
+    writer.start_study()

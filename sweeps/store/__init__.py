@@ -1,4 +1,4 @@
-"""The results folder: study, lock, format version, migration."""
+"""The results folder: its journal, lock, requests and format version."""
 
 from sweeps.store.reader import StoredSweep, open_sweep
 from sweeps.store.writer import Writer

@@ -24,7 +24,7 @@ def needs_migration(old: Sweep, new: Sweep) -> bool:
 
 
 def scores_differ(old: Sweep, new: Sweep) -> bool:
-    return (_objective(old), old.patterns) != (_objective(new), new.patterns)
+    return (_objective(old), old.patterns, old.other_metrics) != (_objective(new), new.patterns, new.other_metrics)
 
 
 def may_cure(old: Sweep, new: Sweep, record: TrialRecord) -> bool:
@@ -58,7 +58,9 @@ def _from_the_base(sweep: Sweep) -> dict[str, Any]:
 
 
 def _objective(sweep: Sweep) -> dict[str, Any]:
-    return {key: value for key, value in vars(sweep.objective).items() if key != "target"}
+    first = {key: value for key, value in vars(sweep.objective).items() if key != "target"}
+    others = [f"{one.goal} {one.metric} ({one.aggregate})" for one in sweep.other_objectives]
+    return first | ({"others": others} if others else {})
 
 
 def _conditions(sweep: Sweep) -> dict[str, str]:
@@ -69,6 +71,7 @@ def _conditions(sweep: Sweep) -> dict[str, str]:
     conditions["metrics.patterns"] = repr(
         [one.regex + (f" after {one.after}" if one.after else "") for one in sweep.patterns]
     )
+    conditions |= {"outputs": repr(list(sweep.outputs))} if sweep.outputs else {}
     conditions |= _labelled("env.", sweep.env)
     conditions |= _labelled("base config: ", _from_the_base(sweep))
     for key, parameter in parameters.items():
@@ -77,7 +80,8 @@ def _conditions(sweep: Sweep) -> dict[str, str]:
         else:
             conditions[f"space.{key}"] = parameter.expr if isinstance(parameter, Computed) else "searched"
         conditions |= _labelled(
-            f"space.{key}.", parameter.model_dump(include={"when", "flag", "false_flag"}, exclude_none=True)
+            f"space.{key}.",
+            parameter.model_dump(include={"when", "flag", "false_flag", "spread"}, exclude_defaults=True),
         )
     return conditions
 

@@ -2,13 +2,14 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from sweeps.core.job import METRICS_FILE, OUTPUT_FILE
 from sweeps.core.trial import TrialRecord, owners_of_folders
+from sweeps.definition import ranking
 from sweeps.definition.sweep import Sweep
 
 
@@ -16,27 +17,51 @@ class Cleaner:
     def __init__(self, folder: Path, sweep: Sweep, history: Iterable[TrialRecord]) -> None:
         self._folder = folder
         self._sweep = sweep
-        self._best: dict[Any, list[TrialRecord]] = {}
+        self._hopeless: list[TrialRecord] = []
+        self._results: dict[Hashable, list[TrialRecord]] = defaultdict(list)  # of the settings still in the running
         for record in owners_of_folders(history):
             self.finished(record)
 
     def finished(self, record: TrialRecord) -> None:
-        keep = self._sweep.disk.keep_best
-        if keep is None or record.kind == "imported" or record.rivals:  # once scored, the last may win
+        sweep = self._sweep
+        if sweep.disk.keep_best is None or record.kind == "imported" or record.rivals:  # once scored, the last may win
             return
-        if (record.outcome == "interrupted" or record.superseded) and self._sweep.on_retry == "resume":
-            return  # its rerun takes over the folder
+        is_taken_over = (record.outcome == "interrupted" or record.superseded) and (
+            sweep.on_retry == "resume" or sweep.resume
+        )
+        if record.outcome in (None, "paused") or is_taken_over:
+            return
+        if ranking.has_result(record) or ranking.has_failed(record):
+            self._results[sweep.group_of(record.params)].append(record)
         if record.outcome != "complete":
+            self._hopeless.append(record)
+
+    def clean(self, trust_results: bool) -> None:
+        """While there is a doubt, the real winner may be any of the complete trials."""
+        for record in self._hopeless:
             self._clean(record)
-            return
-        best = self._best.setdefault(self._sweep.group_of(record.params), [])
-        best.append(record)
-        best.sort(key=lambda kept: kept.value or 0.0, reverse=self._sweep.objective.maximize)
-        # The trial that `sweep best` names comes first, however lucky a repeat of it was.
-        winner = next((kept for kept in best if kept.kind != "repeat" and self._sweep.permits(kept.params)), None)
-        best.sort(key=lambda kept: kept is not winner)
-        if len(best) > keep:
-            self._clean(best.pop())
+        self._hopeless = []
+        for group, records in self._results.items() if trust_results else ():
+            kept, contenders = self._choose(records)
+            for record in records:
+                if record.number not in kept:
+                    self._clean(record)
+            self._results[group] = contenders
+
+    def _choose(self, records: list[TrialRecord]) -> tuple[set[int], list[TrialRecord]]:
+        """The trials that keep their files, and the records that the next choice needs."""
+        sweep, keep = self._sweep, self._sweep.disk.keep_best or 0
+        every, seeds = ranking.settings(sweep, records), ranking.seed_keys(sweep)
+        ranked = [*ranking.standings(sweep, records), *every]
+        trials = [one.record for one in ranked] + [run for one in ranked for run in (*one.runs, *one.repeats)]
+        kept = set(list(dict.fromkeys(record.number for record in trials))[:keep])
+        if keep:
+            most = max((len(one.runs) + one.failed for one in every), default=0) if seeds else 0
+            unsettled = [one for one in every if one.missing > one.failed or len(one.runs) + one.failed < most]
+            may_win = [*ranking.finalists(sweep, records), *ranking.best(sweep, records), *unsettled]
+            kept.update(one.record.number for one in may_win)
+        alive = {ranking.setting_id(record.params, seeds) for record in records if record.number in kept}
+        return kept, [record for record in records if ranking.setting_id(record.params, seeds) in alive]
 
     def _clean(self, record: TrialRecord) -> None:
         folder = self._folder / record.folder

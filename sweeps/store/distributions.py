@@ -4,7 +4,13 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+    distribution_to_json,
+)
 
 from sweeps.core.values import is_number
 from sweeps.definition.space import Choice, Range, Searched, Space
@@ -23,14 +29,20 @@ class StudySpace:
             for key, value in params.items():
                 self._values.setdefault(key, []).append(_scalar(value))
         self._distributions: dict[str, BaseDistribution] = {}
+        self._as_json: dict[str, str] = {}
 
-    def encode(self, params: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
+    def encode(self, params: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+        """The fields of a new trial's journal entry."""
         scalars = {key: _scalar(value) for key, value in params.items()}
         for key, value in scalars.items():
             if key not in self._distributions or not _holds(self._distributions[key], value):
                 self._values.setdefault(key, []).append(value)
                 self._distributions[key] = _covering(self._searched.get(key), self._values[key])
-        return scalars, {key: self._distributions[key] for key in scalars}
+                self._as_json[key] = distribution_to_json(self._distributions[key])
+        return {
+            "distributions": {key: self._as_json[key] for key in scalars},
+            "params": {key: self._distributions[key].to_internal_repr(value) for key, value in scalars.items()},
+        }
 
 
 def _scalar(value: Any) -> Any:

@@ -1,58 +1,79 @@
-"""A TrialRecord as an Optuna trial, and back. This is the stored format: a change needs a new format version.
+"""A TrialRecord in the journal, and back. This is the stored format: a change needs a new format version.
 
-User attributes are for people. The record itself is the system attribute `sweep`.
+User attributes are for people. The record itself is the trial's system attribute `sweep`.
 """
 
-import json
 import shlex
-import uuid
-from datetime import datetime
+from dataclasses import fields
+from enum import IntEnum
 from typing import Any
-
-from optuna.trial import FrozenTrial, TrialState
 
 from sweeps.core.events import Point
 from sweeps.core.evidence import Evidence
-from sweeps.core.job import OUTPUT_FILE
 from sweeps.core.strict_json import strict
 from sweeps.core.trial import TrialRecord
 from sweeps.core.values import packed, unpacked
-from sweeps.store.distributions import StudySpace
 
 RECORD = "sweep"
-ARTIFACT_PREFIX = "artifacts:"
 # Each costs a journal line. The record holds them all.
 MAX_METRIC_ATTRIBUTES = 40
 
-_DEFAULTS = TrialRecord(number=-1, params={})
-_KEYS = """kind seed baseline repeat_of retry_of stop_at outcome value values metrics cause tail pauses restarted losses
-abandoned superseded earlier_values rivals folder variant command ran_in started_at seconds clock gpus node devices
-usage source fingerprint echoed variant_settings mismatch params"""
+_VERSION_1 = """params kind seed baseline repeat_of retry_of outcome value curve metrics cause tail losses abandoned
+superseded earlier_values rivals folder variant command ran_in started_at seconds clock gpus node devices usage source
+fingerprint echoed variant_settings mismatch"""
+_VERSION_2 = "stop_at values evidence pauses restarted request"
 # TrialRecord's field -> its stored key. A field may be renamed; a key never is.
-STORED_KEYS = {name: name for name in _KEYS.split()}
+STORED_KEYS = {name: name for name in f"{_VERSION_1} {_VERSION_2}".split()}
+
+_DEFAULTS = TrialRecord(number=-1, params={})
+_EVIDENCE = [field.name for field in fields(Evidence)]
 _DESCRIPTIVE = ("kind", "baseline", "repeat_of", "retry_of", "variant", "source")
 _RESERVED = {*_DESCRIPTIVE, "outcome", "command", "duration", "cause", "node", "devices", "seed"}
 
 
-def state_of(record: TrialRecord) -> TrialState:
-    states = {None: TrialState.RUNNING, "complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
-    return states.get(record.outcome, TrialState.FAIL)
+class State(IntEnum):
+    """Optuna's TrialState."""
+
+    RUNNING = 0
+    COMPLETE = 1
+    PRUNED = 2
+    FAIL = 3
+    WAITING = 4
+
+    @property
+    def is_final(self) -> bool:
+        return self not in (State.RUNNING, State.WAITING)
 
 
-def record_attribute(record: TrialRecord) -> dict[str, Any]:
-    stored = {
-        key: getattr(record, name)
-        for name, key in STORED_KEYS.items()
-        if getattr(record, name) != getattr(_DEFAULTS, name)
+def state_of(record: TrialRecord) -> State:
+    states = {None: State.RUNNING, "complete": State.COMPLETE, "pruned": State.PRUNED, "paused": State.WAITING}
+    return states.get(record.outcome, State.FAIL)
+
+
+def encode(record: TrialRecord) -> dict[str, Any]:
+    """Without the fields that hold their defaults."""
+    given = {name: value for name in STORED_KEYS if (value := getattr(record, name)) != getattr(_DEFAULTS, name)}
+    if "evidence" in given:
+        given["evidence"] = {
+            name: value for name, value in vars(record.evidence).items() if value != getattr(_DEFAULTS.evidence, name)
+        }
+    return {
+        STORED_KEYS[name]: packed(value) if name in ("params", "earlier_values") else strict(value)
+        for name, value in given.items()
     }
-    attribute = {**strict({**stored, "curve": record.curve}), "params": packed(record.params)}
-    if record.earlier_values:
-        attribute["earlier_values"] = packed(record.earlier_values)
-    if evidence := {
-        key: value for key, value in vars(record.evidence).items() if value != getattr(_DEFAULTS.evidence, key)
-    }:
-        attribute["evidence"] = strict(evidence)
-    return attribute
+
+
+def decode(number: int, stored: dict[str, Any]) -> TrialRecord:
+    given = {name: stored[key] for name, key in STORED_KEYS.items() if key in stored}
+    evidence = given.pop("evidence", None)
+    record = TrialRecord(number, unpacked(given.pop("params", {})), **given)
+    if evidence:
+        record.evidence = Evidence(**{name: evidence[name] for name in _EVIDENCE if name in evidence})
+    record.earlier_values = unpacked(record.earlier_values)
+    record.metrics = {series: float(value) for series, value in record.metrics.items()}
+    record.values = {metric: float(value) for metric, value in record.values.items()}
+    record.curve = [Point(position, float(value), *rest) for position, value, *rest in record.curve]
+    return record
 
 
 def user_attributes(record: TrialRecord) -> dict[str, Any]:
@@ -66,54 +87,3 @@ def user_attributes(record: TrialRecord) -> dict[str, Any]:
         for series, value in list(record.metrics.items())[:MAX_METRIC_ATTRIBUTES]:
             known[f"metric/{series}" if series in _RESERVED or series in record.usage else series] = value
     return strict({name: value for name, value in known.items() if value is not None and value != ""})
-
-
-def log_artifact() -> tuple[str, dict[str, str]]:
-    """A new artifact's id, and the system attribute that `optuna.artifacts.upload_artifact` would write for it."""
-    artifact = str(uuid.uuid4())
-    meta = {"artifact_id": artifact, "filename": OUTPUT_FILE, "mimetype": "text/plain", "encoding": None}
-    return artifact, {ARTIFACT_PREFIX + artifact: json.dumps(meta)}
-
-
-def to_trial(record: TrialRecord, space: StudySpace, system_attributes: dict[str, Any]) -> FrozenTrial:
-    params, distributions = space.encode(record.params)
-    started = datetime.now() if record.started_at is None else datetime.fromtimestamp(record.started_at)
-    ended = None if record.outcome is None else datetime.fromtimestamp(started.timestamp() + record.seconds)
-    return FrozenTrial(
-        number=record.number,
-        trial_id=-1,
-        state=state_of(record),
-        value=record.value if record.outcome == "complete" else None,
-        datetime_start=started,
-        datetime_complete=ended,
-        params=params,
-        distributions=distributions,
-        user_attrs=user_attributes(record),
-        system_attrs={**system_attributes, RECORD: record_attribute(record)},
-        intermediate_values={point.position: point.value for point in record.curve},
-    )
-
-
-def system_attributes_of(trial: FrozenTrial) -> dict[str, Any]:
-    # Optuna 5 has no public way to them but one storage call a trial.
-    return trial._system_attrs
-
-
-def to_record(trial: FrozenTrial) -> TrialRecord:
-    stored = system_attributes_of(trial).get(RECORD)
-    if stored is None:
-        mismatch = "it was added to the study by another program"
-        return TrialRecord(trial.number, dict(trial.params), "imported", outcome="no_metric", mismatch=mismatch)
-    record = TrialRecord(trial.number, **{name: stored[key] for name, key in STORED_KEYS.items() if key in stored})
-    record.evidence = Evidence(**stored.get("evidence", {}))
-    record.params, record.earlier_values = unpacked(record.params), unpacked(record.earlier_values)
-    record.metrics = {series: float(value) for series, value in record.metrics.items()}
-    if record.outcome is not None and trial.state == state_of(record):
-        record.curve = [Point(position, float(value), *rest) for position, value, *rest in stored["curve"]]
-        return record
-    record.curve = [Point(position, value) for position, value in sorted(trial.intermediate_values.items())]
-    record.outcome = record.value = None
-    if trial.state.is_finished():
-        # A value typed into a dashboard is not a measurement.
-        record.outcome, record.cause = "interrupted", "another program ended it in the study"
-    return record

@@ -11,12 +11,15 @@ from sweeps import __version__
 from sweeps.core.errors import SpecError, did_you_mean
 from sweeps.definition.sweep import Sweep
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 DEFINITION = "sweep.yaml"
 JOURNAL = "study.log"
 ARTIFACTS = "artifacts"
 BACKUPS = "backups"
+REQUESTS = "requests"
+CHECKS = "checks"
+STATUS = "status.json"
 
 
 def list_sweeps(results: Path) -> list[Path]:
@@ -61,12 +64,20 @@ def read_definition(folder: Path) -> Sweep:
 def write_definition(folder: Path, sweep: Sweep) -> None:
     stored = {"format_version": FORMAT_VERSION, **sweep.model_dump(mode="json")}
     text = yaml.safe_dump(stored, sort_keys=False, allow_unicode=True)
-    draft = folder / f"{DEFINITION}.new"
+    replace_text(
+        folder / DEFINITION, f"# Written by `sweep run`. To change the sweep, edit your own sweep file.\n{text}"
+    )
+
+
+def replace_text(path: Path, text: str, durable: bool = True) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    draft = path.with_name(f"{path.name}.new")
     with draft.open("w", encoding="utf-8") as file:
-        file.write(f"# Written by `sweep run`. To change the sweep, edit your own sweep file.\n{text}")
+        file.write(text)
         file.flush()
-        os.fsync(file.fileno())
-    draft.replace(folder / DEFINITION)
+        if durable:
+            os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def new_backup_folder(folder: Path) -> Path:

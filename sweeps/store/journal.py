@@ -1,53 +1,74 @@
 """Optuna's journal file, without the lock file that a killed writer leaves behind.
 
-The lines are Optuna's own, so stock Optuna opens the file.
+The lines are Optuna's own, so stock Optuna opens the file. We read and write them ourselves: Optuna's storage would
+keep a second copy of every trial in memory, and stops at the first damaged line.
 """
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
-import optuna
-from optuna.storages.journal import BaseJournalBackend
-
-from sweeps.core.errors import SpecError
+from sweeps.definition.sweep import Sweep
+from sweeps.store.folder import read_definition
 
 # Freed when the disk fills up, so that the trials that are running can still be recorded.
 RESERVE_BYTES = 256 * 1024
-
+STUDY_ID = 0  # a journal's first study
 READ_ONLY = "This study is read-only: only `sweep run` and `sweep import` write to it."
+_SHORTEST_TRIAL = 100  # bytes
 
 JournalEntry = dict[str, Any]
 
 
-@contextmanager
-def quiet_optuna() -> Iterator[None]:
-    """Optuna announces each study that it creates."""
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(verbosity)
+class Op(IntEnum):
+    CREATE_STUDY = 0
+    STUDY_USER_ATTR = 2
+    STUDY_SYSTEM_ATTR = 3
+    CREATE_TRIAL = 4
+    TRIAL_PARAM = 5
+    TRIAL_STATE = 6
+    TRIAL_POINT = 7
+    TRIAL_USER_ATTR = 8
+    TRIAL_SYSTEM_ATTR = 9
 
 
-class JournalReader(BaseJournalBackend):
-    """Follows a journal for one JournalStorage. It takes no lock, and waits out a half-written last line."""
+def entry(op: Op, **fields: Any) -> JournalEntry:
+    return {"op_code": op, "worker_id": "sweep", **fields}
+
+
+class JournalReader:
+    """Follows a journal, also as the back end of a JournalStorage. It takes no lock, and waits out a half-written line.
+
+    Damaged lines are left out. A blank stands in for each trial that began in them, so that the others keep their ids.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.damaged: list[int] = []  # line numbers
+        self.line = 0
         self._file = path.open("rb")
         self._offset = 0
-        self._lines = 0
+        self._trials = 0
+        self._has_study = False
 
     def __del__(self) -> None:
         with suppress(AttributeError):
             self._file.close()
 
-    def read_logs(self, log_number_from: int) -> Iterator[JournalEntry]:
+    def was_replaced(self) -> bool:
+        """After an edit or a fresh start, the path names another journal."""
+        try:
+            now = self.path.stat()
+        except FileNotFoundError:
+            return True
+        return not os.path.samestat(now, os.fstat(self._file.fileno())) or now.st_size < self._offset
+
+    def read_logs(self, log_number_from: int = 0) -> Iterator[JournalEntry]:
+        """The entries since the last call."""
         if os.fstat(self._file.fileno()).st_size <= self._offset:
             return
         self._file.seek(0, os.SEEK_END)  # drops the buffer, which may hold a torn line that has since been cut
@@ -56,29 +77,50 @@ class JournalReader(BaseJournalBackend):
             if not line.endswith(b"\n"):
                 return
             try:
-                entry = json.loads(line)
-            except ValueError:
-                if not self._file.read(1):
-                    return
-                raise SpecError(f"{self.path} is damaged at line {self._lines + 1}, which is not JSON.") from None
+                entries = self._with_blanks(json.loads(line), self._offset + len(line))
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                entries = []
+                self.damaged.append(self.line + 1)
             self._offset += len(line)
-            self._lines += 1
-            yield entry
+            self.line += 1
+            yield from entries
 
-    def append_logs(self, logs: list[JournalEntry]) -> None:
+    def append_logs(self, logs: Sequence[JournalEntry]) -> None:
         raise PermissionError(READ_ONLY)
+
+    def _with_blanks(self, found: JournalEntry, read: int) -> list[JournalEntry]:
+        op = found["op_code"]
+        before = found.get("number", 0) if op == Op.CREATE_TRIAL else found.get("trial_id", -1) + 1
+        if not (isinstance(op, int) and isinstance(before, int) and 0 <= before <= read // _SHORTEST_TRIAL):
+            raise ValueError(before)
+        blanks = [entry(Op.CREATE_TRIAL, study_id=STUDY_ID, datetime_start=None)] * (before - self._trials)
+        self._trials += len(blanks) + (op == Op.CREATE_TRIAL)
+        if not (self._has_study or op == Op.CREATE_STUDY):
+            blanks.insert(0, new_study(read_definition(self.path.parent)))
+        if blanks and self.line not in self.damaged[-1:]:
+            self.damaged.append(self.line + 1)
+        self._has_study = True
+        return [*blanks, found]
+
+
+def new_study(sweep: Sweep) -> JournalEntry:
+    directions = [2 if objective.maximize else 1 for objective in sweep.objectives]
+    return entry(Op.CREATE_STUDY, study_name=sweep.name, directions=directions)
 
 
 class JournalWriter(JournalReader):
-    """Appends whole lines or nothing. Its owner holds the sweep's lock."""
+    """Appends whole lines or nothing, and reads only what other programs append. Its owner holds the sweep's lock."""
 
     def __init__(self, path: Path) -> None:
         self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         super().__init__(path)
         self._reserve = path.with_name(f"{path.name}.reserve")
-        self._batch: list[JournalEntry] | None = None
         self._unsynced = False
         self.ran_out_of_space = False
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self._descriptor).st_size
 
     def cut_torn_line(self) -> None:
         """Drop what follows the last line that was read: the next write would make it permanent."""
@@ -88,26 +130,8 @@ class JournalWriter(JournalReader):
         with suppress(OSError):
             self._reserve.write_bytes(os.urandom(RESERVE_BYTES))  # zeros would cost nothing on a compressing disk
 
-    @contextmanager
-    def batch(self, discard: bool = False) -> Iterator[None]:
-        """Make the entries of several storage calls one write. The storage sees them at its next call."""
-        entries: list[JournalEntry] = []
-        self._batch = entries
-        try:
-            yield
-        finally:
-            self._batch = None
-        if not discard:
-            self.append_logs(entries)
-
-    def read_logs(self, log_number_from: int) -> Iterator[JournalEntry]:
-        return super().read_logs(log_number_from) if self._batch is None else iter(())
-
-    def append_logs(self, logs: list[JournalEntry]) -> None:
-        if self._batch is not None:
-            self._batch += logs
-            return
-        data = "".join(json.dumps(entry, separators=(",", ":")) + "\n" for entry in logs).encode()
+    def append_logs(self, logs: Sequence[JournalEntry]) -> None:
+        data = "".join(json.dumps(one, separators=(",", ":")) + "\n" for one in logs).encode()
         self._unsynced = True
         try:
             self._write(data)
@@ -115,6 +139,9 @@ class JournalWriter(JournalReader):
             self.ran_out_of_space = True
             self._reserve.unlink(missing_ok=True)
             self._write(data)
+        self._offset += len(data)
+        self._trials += sum(one["op_code"] == Op.CREATE_TRIAL for one in logs)
+        self._has_study = True
 
     def _write(self, data: bytes) -> None:
         written = 0
@@ -122,7 +149,7 @@ class JournalWriter(JournalReader):
             while written < len(data):
                 written += os.write(self._descriptor, data[written:])
         except OSError:
-            os.ftruncate(self._descriptor, os.fstat(self._descriptor).st_size - written)
+            os.ftruncate(self._descriptor, self.size - written)
             raise
 
     def sync(self) -> None:

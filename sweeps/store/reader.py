@@ -1,31 +1,27 @@
 """A stored sweep, for reading. It never blocks or changes a running one."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import optuna
-from optuna.storages import JournalStorage
-
-from sweeps.core.errors import SpecError
 from sweeps.core.job import METRICS_FILE, OUTPUT_FILE
 from sweeps.core.trial import TrialRecord
 from sweeps.definition.sweep import Sweep
 from sweeps.metrics import Observation, read_observations
-from sweeps.store.encoding import to_record
-from sweeps.store.folder import JOURNAL, find_sweep, list_sweeps, read_definition
-from sweeps.store.journal import JournalReader, quiet_optuna
+from sweeps.store.folder import DEFINITION, JOURNAL, find_sweep, read_definition
+from sweeps.store.journal import STUDY_ID, JournalReader
 from sweeps.store.lock import is_locked
+from sweeps.store.study import ENDING, SERIES, Study
 
-# Study attributes.
-SERIES = "objective_series"
-PROVISIONAL = "objective_series_is_provisional"  # it is from imported runs, or from before an edit
-ENDING = "ending"
+if TYPE_CHECKING:
+    import optuna
 
-STUDY_ID = 0  # a journal's first study
-DRIVER_GONE = "the driver went away"
+_log = logging.getLogger(__name__)
+
+CONTROLLER_GONE = "`sweep run` went away"
 
 # How the last invocation ended: with nothing left to do, with more to do, or because no trial can give a result.
 Ending = Literal["finished", "stopped", "broken"]
@@ -39,29 +35,23 @@ class StoredSweep:
     series: str | None = None
     running: bool = False
     ending: Ending = "stopped"
+    damage: str = ""  # what to tell the user of a journal that could be read only in part
 
     @property
     def name(self) -> str:
         return self.sweep.name
 
     @cached_property
-    def _storage(self) -> JournalStorage:
-        return JournalStorage(JournalReader(self.folder / JOURNAL))
-
-    def still_runs(self, record: TrialRecord) -> bool:
-        """Looks at the study as it is now."""
-        if record.outcome is not None or not is_locked(self.folder):
-            return False
-        trial_id = self._storage.get_trial_id_from_study_id_trial_number(STUDY_ID, record.number)
-        return not self._storage.get_trial(trial_id).state.is_finished()
-
-    @cached_property
-    def study(self) -> optuna.Study:
+    def study(self) -> "optuna.Study":
         """A copy in memory, so that nothing done to it reaches the stored one."""
-        source = self._storage
+        import optuna
+
+        source = optuna.storages.JournalStorage(JournalReader(self.folder / JOURNAL))  # type: ignore[arg-type]
         copy = optuna.storages.InMemoryStorage()
-        with quiet_optuna():
-            copy.create_new_study(source.get_study_directions(STUDY_ID), self.name)
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)  # it announces each study that it creates
+        copy.create_new_study(source.get_study_directions(STUDY_ID), self.name)
+        optuna.logging.set_verbosity(verbosity)
         for key, value in source.get_study_user_attrs(STUDY_ID).items():
             copy.set_study_user_attr(STUDY_ID, key, value)
         for trial in source.get_all_trials(STUDY_ID, deepcopy=False):
@@ -76,31 +66,47 @@ class StoredSweep:
         return read_observations(path) if record.folder and path.is_file() else iter(())
 
 
+class Follower:
+    """Reads a sweep again and again, at the cost of what is new. It follows edits and fresh starts."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.version = 0  # grows with each change
+        self._study: Study | None = None
+        self._last: StoredSweep | None = None
+        self._defined_at = 0
+
+    def read(self) -> StoredSweep:
+        """The very same object for as long as nothing has changed."""
+        running, last = is_locked(self.folder), self._last
+        defined_at = (self.folder / DEFINITION).stat().st_mtime_ns
+        sweep = last.sweep if last and defined_at == self._defined_at else read_definition(self.folder)
+        if self._study is None or self._study.journal.was_replaced():
+            self._study = Study(JournalReader(self.folder / JOURNAL))
+        elif not self._study.catch_up() and last and last.sweep is sweep and last.running == running:
+            return last
+        self._last = stored = stored_sweep(self.folder, sweep, self._study)
+        stored.running = running
+        stored.records = [
+            record if running or record.outcome else replace(record, outcome="interrupted", cause=CONTROLLER_GONE)
+            for record in stored.records
+        ]
+        self._defined_at, self.version = defined_at, self.version + 1
+        return stored
+
+
 def open_sweep(name: str | Path, results: Path = Path("results")) -> StoredSweep:
-    folder = find_sweep(name, results)
-    sweep = read_definition(folder)
-    running = is_locked(folder)
-    stored = read_study(folder, sweep, JournalStorage(JournalReader(folder / JOURNAL)))
-    stored.running = running
-    if not running:
-        for record in stored.records:
-            if record.outcome is None:
-                record.outcome, record.cause = "interrupted", DRIVER_GONE
+    stored = Follower(find_sweep(name, results)).read()
+    if stored.damage:
+        _log.warning("warning: %s `sweep run` repairs it, and keeps a backup.", stored.damage)
     return stored
 
 
-def open_all(results: Path, on_error: Callable[[str], None]) -> Iterator[StoredSweep]:
-    """One sweep that cannot be read does not hide the others."""
-    for folder in list_sweeps(results):
-        try:
-            yield open_sweep(folder.absolute())
-        except SpecError as error:
-            on_error(str(error))
-
-
-def read_study(folder: Path, sweep: Sweep, storage: JournalStorage) -> StoredSweep:
-    if not storage.get_all_studies():
-        return StoredSweep(folder, sweep, [])
-    attributes = storage.get_study_user_attrs(STUDY_ID)
-    records = [to_record(trial) for trial in storage.get_all_trials(STUDY_ID, deepcopy=False)]
-    return StoredSweep(folder, sweep, records, attributes.get(SERIES), ending=attributes.get(ENDING, "stopped"))
+def stored_sweep(folder: Path, sweep: Sweep, study: Study) -> StoredSweep:
+    attributes, damage = study.user_attributes, ""
+    if lines := study.journal.damaged:
+        more = f" and {len(lines) - 1} more" if len(lines) > 1 else ""
+        damage = f"{study.journal.path} is damaged at line {lines[0]}{more}. The rest was read."
+    return StoredSweep(
+        folder, sweep, study.records, attributes.get(SERIES), False, attributes.get(ENDING, "stopped"), damage
+    )

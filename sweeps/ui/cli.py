@@ -1,7 +1,12 @@
 """The `sweep` command."""
 
+import contextlib
+import functools
 import io
+import os
+import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -19,6 +24,7 @@ from sweeps.ui.commands.run import run
 from sweeps.ui.commands.schema import schema
 from sweeps.ui.commands.scrape import scrape
 from sweeps.ui.commands.status import status
+from sweeps.ui.commands.steer import add, reload, stop
 from sweeps.ui.commands.trials import trials
 
 app = typer.Typer(
@@ -28,8 +34,47 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (run, init, derive, scrape, status, trials, best, logs, dashboard, report, import_, schema):
-    app.command(_command.__name__.rstrip("_"))(_command)
+_COMMANDS: list[Callable[..., None]] = [
+    init,
+    run,
+    status,
+    add,
+    stop,
+    reload,
+    best,
+    report,
+    dashboard,
+    trials,
+    logs,
+    import_,
+    derive,
+    scrape,
+    schema,
+]
+
+
+def _ending_quietly(command: Callable[..., None]) -> Callable[..., None]:
+    """Click would exit with 1 on a closed pipe, and 1 means that a sweep has no result."""
+
+    @functools.wraps(command)
+    def wrapped(**options: object) -> None:
+        try:
+            command(**options)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            _silence(1, 2)
+            raise typer.Exit(128 + signal.SIGPIPE) from None
+
+    return wrapped
+
+
+def _silence(*descriptors: int) -> None:
+    for descriptor in descriptors:
+        os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+
+
+for _command in _COMMANDS:
+    app.command(_command.__name__.rstrip("_"))(_ending_quietly(_command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -46,10 +91,23 @@ def _sweep(
 
 
 def main() -> None:
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:  # closed, so the journal would get its number, and then our messages
+            _silence(descriptor)
+            setattr(sys, name, open(descriptor, "w" if descriptor else "r"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label in any script, on a terminal in any encoding
     try:
         app(prog_name="sweep")
     except (SpecError, SweepError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        from sweeps.ui.terminal import printable
+
+        with contextlib.suppress(OSError):
+            print(printable(f"error: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, SpecError) else 1)
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except OSError:  # Python would try again, and exit with 120
+                _silence(stream.fileno())

@@ -25,16 +25,20 @@ def run(
     dry_run: bool = False,
     sampler: Factory | None = None,
     pruner: Factory | None = None,
+    retry_failed: bool = False,
+    verbose: bool = False,
 ) -> "Result | list[dict[str, Any]]":
     """Run a sweep, or continue it, and block until it ends.
 
     `sweep` is a sweep file, a dict with a `name`, or a Spec. The options are those of `sweep run`; `stop_after` may
     be seconds. `sampler` and `pruner` are functions that return any Optuna sampler or pruner. A dry run returns the
-    first trials' `params` and `command`, not a Result.
+    next trials' `params` and `command`, not a Result.
     """
     if not isinstance(results, str | os.PathLike):
         raise SpecError(f"results must be a folder's path, not {results!r}.")
-    options = Options(Path(results), parallel, address, stop_after, accept_changes, sampler, pruner)
+    options = Options(
+        Path(results), parallel, address, stop_after, accept_changes, sampler, pruner, retry_failed, verbose, trials
+    )
     with open_progress() as progress:
         loaded = prepare(sweep, name, trials, progress)
         if dry_run:

@@ -1,65 +1,70 @@
 """What `sweep status` shows."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from sweeps.analysis.best import best_per_group
-from sweeps.controller.budget import BudgetTracker
-from sweeps.search import Search
-from sweeps.store import StoredSweep
+from sweeps.controller.status import Status
+from sweeps.core.errors import SpecError
+from sweeps.store.folder import find_sweep, list_sweeps, read_definition
 from sweeps.ui import trial_text
 from sweeps.ui.terminal import console, duration, printable, show, table
 
-RECENT_FAILURES = 3
+
+def read_status(name: str | Path, results: Path) -> Status:
+    folder = find_sweep(name, results)
+    read_definition(folder)  # refuses a newer format
+    if saved := Status.saved(folder):
+        return saved
+    from sweeps.controller.reporter import status_of
+    from sweeps.store import open_sweep
+
+    return status_of(open_sweep(folder))
 
 
-def summary(stored: StoredSweep) -> dict[str, Any]:
-    ended = [record for record in stored.records if record.outcome is not None]
-    running = [record for record in stored.records if record.outcome is None]
-    done = [record for record in ended if record.costs_budget]
-    planned = Search(stored.sweep, ended).planned()
-    left = None
-    if stored.running:
-        unstarted = None if planned is None else max(0, planned - len(done) - len(running))
-        left = trial_text.seconds_left(unstarted, running, done, BudgetTracker(stored.sweep.budget, ended).seconds_left)
-    return {
-        "name": stored.name,
-        "state": "running" if stored.running else "finished" if stored.ending == "finished" else "stopped",
-        "metric": stored.series or stored.sweep.objective.metric,
-        "done": len(done),
-        "planned": planned,
-        "outcomes": Counter(record.outcome or "running" for record in stored.records),
-        "seconds_left": left if left is None else math.ceil(left),
-    }
+def read_all(results: Path, on_error: Callable[[str], None]) -> Iterator[Status]:
+    """One sweep that cannot be read does not hide the others."""
+    for folder in list_sweeps(results):
+        try:
+            yield read_status(folder.absolute(), results)
+        except SpecError as error:
+            on_error(str(error))
 
 
-def print_all(sweeps: Iterable[StoredSweep], results: Path) -> None:
-    facts = [summary(stored) for stored in sweeps]
-    rows = [(each["name"], each["state"], _fraction(each), trial_text.counts(each["outcomes"])) for each in facts]
-    console().print(table(["sweep", "state", "trials", "outcomes"], rows) if rows else f"No sweeps in {results}.")
+def print_all(every: Sequence[Status], results: Path) -> None:
+    rows = [
+        (
+            one.name,
+            one.state,
+            trial_text.fraction(one.done, one.planned),
+            trial_text.counts(one.outcomes),
+            len(one.doubts) or None,
+        )
+        for one in every
+    ]
+    console().print(
+        table(["sweep", "state", "trials", "outcomes", "doubts"], rows) if rows else f"No sweeps in {results}."
+    )
 
 
-def print_one(stored: StoredSweep) -> None:
-    facts, out = summary(stored), console()
-    left = "" if facts["seconds_left"] is None else f", about {duration(facts['seconds_left'])} left"
-    out.print(f"{stored.name}: {facts['state']}, {_fraction(facts)} trials{left}")
-    out.print(trial_text.counts(facts["outcomes"]) or "No trial has started.")
-    if running := [record for record in stored.records if record.outcome is None]:
-        typical = BudgetTracker(stored.sweep.budget, stored.records).typical_seconds()
-        out.print("\nRunning", trial_text.running_table(running, facts["metric"], typical), sep="\n")
-    if winners := best_per_group(stored.sweep, stored.records):
-        rows = [(best.trial, trial_text.described(best.record), show(best.value)) for best in winners]
-        out.print("\nBest", table(["trial", "settings", facts["metric"]], rows), sep="\n")
-    failed = [record for record in stored.records if record.outcome not in (None, "complete", "pruned", "interrupted")]
-    if failed:
-        out.print(f"\nLatest failures (`sweep logs {stored.name} TRIAL` has the whole log)")
-    for record in failed[-RECENT_FAILURES:]:
+def print_one(status: Status) -> None:
+    out = console()
+    left = "" if status.seconds_left is None else f", about {duration(status.seconds_left)} left"
+    lines = [
+        f"{status.name}: {status.state}, {trial_text.fraction(status.done, status.planned)} trials{left}",
+        trial_text.counts(status.outcomes) or "No trial has started.",
+        *([f"{status.queued} added settings are queued."] if status.queued else []),
+        *([status.outlook] if status.outlook else []),
+        *(f"Set aside, as everything failed there: {place}" for place in status.set_aside),
+        *(f"doubt: {doubt.message}" for doubt in status.doubts),
+    ]
+    out.print(printable("\n".join(lines)), soft_wrap=True)
+    if status.running:
+        out.print("\nRunning", trial_text.running_table(status), sep="\n")
+    if status.best:
+        rows = [(record.number, trial_text.described(record), show(value)) for record, value in status.best]
+        out.print("\nBest", table(["trial", "settings", status.metric], rows), sep="\n")
+    if status.failures:
+        out.print(f"\nLatest failures (`sweep logs {status.name} TRIAL` has the whole log)")
+    for record in status.failures:
         lines = [f"trial {record.number} {record.outcome}: {trial_text.described(record)}", *trial_text.failure(record)]
         out.print(printable("\n".join(lines)), soft_wrap=True)
-
-
-def _fraction(facts: dict[str, Any]) -> str:
-    return str(facts["done"]) if facts["planned"] is None else f"{facts['done']}/{facts['planned']}"

@@ -28,9 +28,10 @@ def printing(text_of):
         Path(job.folder, OUTPUT_FILE).write_bytes(text)
         with Path(job.folder, METRICS_FILE).open("w") as file:
             append_observations(file, observations)
-        board = Scoreboard(job.number, job.objective, reader, observations)
+        board = Scoreboard(job, reader, observations)
         Path(job.folder, "weights").write_bytes(bytes(5000))
-        yield board.progress(final=True)
+        yield 1 + job.number
+        yield from filter(None, [board.progress(final=True)])
         outcome = "complete" if len(board.matches) == 1 else "no_metric"
         yield Finished(job.number, outcome, 0.5, board.value, board.matches, board.last_values)
 
@@ -90,7 +91,7 @@ def test_a_stray_line_costs_no_trial_that_started_before_the_series_was_known(dr
     usual = "epoch 1 val acc: 0.5\nepoch 2 val acc: 0.6\n"
     script = printing(lambda job: usual + ("[ema] val acc: 0.1, val f1: 0.2\n" if job.number == 1 else ""))
     stored = drive(script, slots=2, objective=objective("acc"))
-    assert drive.backend.orders[1].series is None
+    assert drive.backend.jobs[1].series is None
     assert [(record.value, len(record.curve)) for record in stored.records] == [(0.6, 2)] * 4
 
 

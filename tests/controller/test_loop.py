@@ -1,5 +1,4 @@
 import math
-import time
 from pathlib import Path
 
 import pytest
@@ -23,8 +22,7 @@ def crashing(job):
 
 def endless(job):
     while True:
-        time.sleep(0.01)
-        yield None
+        yield 0.1
 
 
 def test_a_lost_trial_runs_again_first_and_costs_no_budget(drive):
@@ -58,7 +56,7 @@ def test_resuming_keeps_the_folder_and_the_variant(drive):
     stored = drive(lambda o: losing_worker(o) if o.number == 0 else completing(o, 1.0), on_retry="resume")
     lost, rerun = stored.records[:2]
     assert (rerun.folder, rerun.variant) == (lost.folder, lost.variant)
-    assert [job.resume for job in drive.backend.orders[:3]] == [False, True, False]
+    assert [job.resume for job in drive.backend.jobs[:3]] == [False, True, False]
 
 
 def test_later_trials_must_have_the_series_that_the_first_resolved_to(drive):
@@ -67,7 +65,7 @@ def test_later_trials_must_have_the_series_that_the_first_resolved_to(drive):
     assert outcomes(stored) == ["complete", "no_metric", "complete", "complete"]
     assert stored.records[1].value is None
     assert all(map(math.isnan, stored.study.trials[1].intermediate_values.values()))
-    assert drive.backend.orders[-1].series == "test/loss"
+    assert drive.backend.jobs[-1].series == "test/loss"
 
 
 def test_a_crash_does_not_decide_the_series(drive):
@@ -92,7 +90,7 @@ def test_a_sweep_whose_first_three_trials_crash_stops_and_later_starts_afresh(dr
 def test_quick_crashes_do_not_stop_a_sweep_whose_first_trial_is_still_running(drive):
     def script(job):
         if job.number == 0:
-            yield from [None] * 10
+            yield 10
             yield from completing(job, 1.0)
         yield from crashing(job)
 

@@ -42,18 +42,8 @@ def test_a_driver_that_died_at_any_byte_of_the_journal_loses_nothing(drive):
         finished = [record.number for record in drive.stored().records if record.outcome == "complete"]
         stored = drive()
         assert cells(stored) == [1, 2, 3, 4]
-        assert len(drive.backend.orders) == 4 - len(finished)
+        assert len(drive.backend.jobs) == 4 - len(finished)
         assert not stock_study(drive.folder).get_trials(states=[TrialState.RUNNING])
-
-
-def test_damage_in_the_middle_is_named_and_nothing_is_cut(drive):
-    drive()
-    journal = drive.folder / "study.log"
-    damaged = journal.read_bytes().replace(b"\n", b"\n?", 3).replace(b"\n?", b"\n", 2)
-    journal.write_bytes(damaged)
-    with pytest.raises(SpecError, match="damaged at line 4"):
-        drive()
-    assert journal.read_bytes() == damaged
 
 
 @pytest.mark.parametrize("edited", [[4, 3, 9], [2.5, 1], {"low": 3, "high": 6}])
@@ -118,9 +108,9 @@ def test_a_newly_searched_key_had_its_fixed_value(drive):
 def test_a_newer_format_is_refused(drive):
     drive()
     definition = drive.folder / "sweep.yaml"
-    definition.write_text(definition.read_text().replace("format_version: 1", "format_version: 2"))
+    definition.write_text(definition.read_text().replace("format_version: 2", "format_version: 3"))
     for attempt in (drive, drive.stored):
-        with pytest.raises(SpecError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(SpecError, match=r"format version 3.*Upgrade"):
             attempt()
 
 
@@ -142,7 +132,7 @@ def test_a_users_own_artifacts_are_never_taken_over(drive):
 def test_a_choice_with_numbers_for_keys_runs_once(drive):
     for expected in (2, 0):
         stored = drive(lambda job: completing(job, 1.0), space={"x": [{0: 1.0, 1: 1.0}, {0: 1.0, 1: 5.0}]})
-        assert len(drive.backend.orders) == expected
+        assert len(drive.backend.jobs) == expected
     assert {0: 1.0, 1: 5.0} in [record.params["x"] for record in stored.records]
 
 

@@ -21,7 +21,11 @@ def run(
     accept_changes: Annotated[
         bool, typer.Option("--accept-changes", help="Continue although old results may not be comparable.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the first trials; run and write nothing.")] = False,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Run the failed trials again, at no cost to the budget.")
+    ] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Write debug.log in the sweep's folder.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the next trials; run and write nothing.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="With --dry-run: print JSON.")] = False,
 ) -> None:
     """Run a sweep, or continue it."""
@@ -30,7 +34,9 @@ def run(
 
     if as_json and not dry_run:
         raise SpecError("--json goes with --dry-run. For results as JSON, see `sweep best` and `sweep trials`.")
-    options = api.Options(results, parallel, address, stop_after, accept_changes)
+    options = api.Options(
+        results, parallel, address, stop_after, accept_changes, None, None, retry_failed, verbose, trials
+    )
     with open_progress() as progress:
         loaded = api.prepare(file, name, trials, progress)
         if dry_run:

@@ -16,18 +16,16 @@ def status(
 ) -> None:
     """Show how far a sweep has come, and why trials failed."""
     from sweeps.core.strict_json import dumps
-    from sweeps.store import open_sweep
-    from sweeps.store.reader import open_all
     from sweeps.ui import status_view
     from sweeps.ui.terminal import warn
 
-    if name is not None:
-        stored = open_sweep(name, results)
+    if name is None:
+        every = list(status_view.read_all(results, warn))
         if as_json:
-            print(dumps(status_view.summary(stored), indent=2))
+            print(dumps([one.to_json() for one in every], indent=2))
         else:
-            status_view.print_one(stored)
+            status_view.print_all(every, results)
     elif as_json:
-        print(dumps([status_view.summary(stored) for stored in open_all(results, warn)], indent=2))
+        print(dumps(status_view.read_status(name, results).to_json(), indent=2))
     else:
-        status_view.print_all(open_all(results, warn), results)
+        status_view.print_one(status_view.read_status(name, results))
