@@ -8,6 +8,7 @@ from typing import Any
 
 from sweeps.configs.deriving.kinds import is_run_length
 from sweeps.core.errors import SpecError
+from sweeps.core.trial import TrialRecord
 from sweeps.core.values import is_number
 from sweeps.definition.space import Choice, Range, Searched
 from sweeps.definition.sweep import Sweep
@@ -37,7 +38,7 @@ class ImportedParams:
         space, found = self._sweep.space, self.stated()
         filled = space.active({key: one.from_unit(0.5) for key, one in space.searched.items()} | found)
         if missing := [key for key in filled if key not in found]:
-            named = "is not named after a variant" if self._variant is None else "its variant lacks that"
+            named = "is not named after a variant" if self._variant is None else "its variant or sweep lacks that"
             raise SpecError(f"it does not echo {', '.join(missing)}, and {named}")
         for key, value in filled.items():
             if not isinstance(space.searched[key], Choice) and not (is_number(value) and math.isfinite(value)):
@@ -120,6 +121,14 @@ class ImportedParams:
         if len(near) == 1 and [other for other in self._keys if _is_ending(near[0], other)] == [own]:
             return near[0]
         return None
+
+
+def settings_of_trial(old: Sweep, new: Sweep, record: TrialRecord) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What a trial of `old` ran with, and the part of that which `new` must set too, as if it were its variant."""
+    given = ImportedParams(old, {}, None)._expected(record.params) | record.earlier_values | record.params
+    env = {name: _literal(text) for name, text in old.env.items() if name in new.env and "${" not in text}
+    searched = set(map(_plain_name, new.space.parameters))
+    return env | given, {key: value for key, value in given.items() if _plain_name(key) not in searched}
 
 
 def _options(command: tuple[str, ...]) -> Iterator[tuple[str, str]]:

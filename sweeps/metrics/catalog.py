@@ -3,14 +3,17 @@
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import chain, count
 
-from sweeps.metrics.vocabulary import BEST_WORDS, PHASES, phase_in, spaced, words
+from sweeps.metrics.vocabulary import BEST_WORDS, HELD_OUT, PHASES, SAME_WORDS, phase_in, spaced, words
 
 MAX_SERIES = 2000
 CONSOLE = "/console"
 
 _PIECES = re.compile(r"([^\W_]+)")
+_LEADING_ZERO = re.compile(r"(?<!\d)0(?=\.)")
+_ASIDE = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _UNWANTED = re.compile(r"[^\w@/.+%\U000f0000-\U0010ffff-]+")  # the last range marks numbers in a skeleton
 
 
@@ -41,10 +44,16 @@ class SeriesEntry:
     unit: str | None = None
     labels: list[str] = field(default_factory=list)  # as printed
     place: str = ""  # what ends the names from this source, where a trial has several
+    part: str = ""
+    namesake: str = ""  # what was added to its name, as another kind of line had the plain one
 
     @property
     def local_name(self) -> str:
         return self.name.removesuffix(self.place)
+
+    @property
+    def is_of_held_out_batches(self) -> bool:
+        return self.phase in HELD_OUT and self.part == "batch"
 
     @property
     def is_record(self) -> bool:
@@ -83,6 +92,7 @@ class Catalog:
         extras = chain(filter(None, alternatives), map(str, count(2)))
         names = chain([plain], (f"{plain}{'-' if part else '/'}{extra}" for extra in extras))
         entry.name = next(name + entry.place for name in names if name + entry.place not in self.entries)
+        entry.part, entry.namesake = part, entry.local_name[len(plain) + 1 :]
         self._by_origin[origin] = entry
         return self.keep(entry)
 
@@ -104,8 +114,20 @@ class Catalog:
         return list(self._matches[metric])
 
 
+@lru_cache(maxsize=16384)
 def _letters(label: str) -> str:
-    return "".join(words(label))
+    """The same for `mAP@.5` and `map_0.5`."""
+    return "".join(words(_LEADING_ZERO.sub("", label)))
+
+
+def _plainly(label: str) -> list[str]:
+    return sorted(SAME_WORDS.get(word, word) for word in words(label))
+
+
+def _over_the_set(entry: SeriesEntry, entries: list[SeriesEntry]) -> SeriesEntry:
+    """Of `Test [9/9] acc 0.4 (0.7)`, a person means the average so far."""
+    name = entry.name.replace(f"{entry.label}/", f"{entry.label}_avg/", 1)
+    return next((other for other in entries if other.name == name), entry) if entry.is_of_held_out_batches else entry
 
 
 def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:
@@ -115,7 +137,7 @@ def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:
     phase, label = split_label(metric.removesuffix(CONSOLE))
     wanted = words(label)
     stem = "/".join(filter(None, (phase, label)))
-    twin = {"valid": "eval", "eval": "valid"}.get(phase or "")
+    other_phase = {"valid": "eval", "eval": "valid"}.get(phase or "")
 
     def in_phase(entry: SeriesEntry) -> bool:
         return phase is None or entry.phase == phase
@@ -126,14 +148,24 @@ def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:
         parts = words(entry.label)
         return spoken and bool(wanted) and parts[-len(wanted) :] == wanted and BEST_WORDS.isdisjoint(parts)
 
+    def says_so(entry: SeriesEntry) -> bool:
+        """In another order, with a word for the same thing, or but for an aside: `acc (higher is better)`."""
+        own = entry.local_name.removeprefix(f"{entry.phase}/")
+        spellings = [own, entry.label, *(split_label(_ASIDE.sub("", printed))[1] for printed in entry.labels)]
+        return bool(wanted) and _plainly(label) in map(_plainly, spellings)
+
     readings: list[Callable[[SeriesEntry], bool]] = [
         lambda entry: entry.name == asked,
         lambda entry: entry.local_name in (asked, stem),
         lambda entry: in_phase(entry) and _letters(entry.label) == _letters(label),
         lambda entry: _letters(metric) in map(_letters, entry.labels),
         lambda entry: in_phase(entry) and _letters(entry.local_name.removeprefix(f"{entry.phase}/")) == _letters(label),
-        lambda entry: twin is not None and entry.phase == twin and _letters(entry.label) == _letters(label),
+        lambda entry: (
+            other_phase is not None and entry.phase == other_phase and _letters(entry.label) == _letters(label)
+        ),
         lambda entry: in_phase(entry) and ends_so(entry),
+        lambda entry: (in_phase(entry) or entry.phase == (other_phase or phase)) and says_so(entry),
+        lambda entry: phase == "train" and not entry.phase and _plainly(entry.label) == _plainly(label),
     ]
     for fits in readings:
         if found := [entry for entry in entries if fits(entry)]:
@@ -142,6 +174,11 @@ def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:
             as_printed = [entry for entry in found if _letters(metric) in map(_letters, entry.labels)]
             if as_printed and not any(entry.phase for entry in as_printed):
                 found = as_printed  # `loss` beside `val_loss`
+            if len({(entry.phase, entry.label, entry.part) for entry in found}) == 1:
+                # As `acc` is not ambiguous beside `acc/ema`, nor is `acc/batch` beside `acc/batch-ema`.
+                found = [entry for entry in found if not entry.namesake[:1].isalpha()] or found
+            if "batch" not in wanted:
+                found = [_over_the_set(entry, entries) for entry in found]
             found.sort(key=lambda entry: (entry.place == CONSOLE, entry.place), reverse=True)
             names = {entry.local_name: entry.name for entry in found}  # of the same series twice, the earlier source
             return [entry.name for entry in entries if entry.name in names.values()]

@@ -1,9 +1,10 @@
-"""Finding, among one run's series, the one that other runs were scored by."""
+"""Finding among one run's series the one that other runs were scored by, and others that a name may mean."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sweeps.metrics.catalog import SeriesEntry, match, split_label
+from sweeps.metrics.vocabulary import is_loss
 
 _PLACE = re.compile(r"/(console|file\d+)$")
 
@@ -19,12 +20,45 @@ def counterpart(series: str, names: Collection[str]) -> str | None:
     return next((name for name in names if without_place(name) == without_place(series)), None)
 
 
-def match_names(metric: str, names: Iterable[str]) -> list[str]:
-    """The series that `metric` means, where their names are all that is left of them."""
+def entries_named(names: Iterable[str]) -> list[SeriesEntry]:
+    """For series whose names are all that is left of them."""
     plain = {name: without_place(name) for name in names}
-    return match(
-        metric, (SeriesEntry(name, *split_label(own), "", "", place=name[len(own) :]) for name, own in plain.items())
-    )
+    return [SeriesEntry(name, *split_label(own), "", "", place=name[len(own) :]) for name, own in plain.items()]
+
+
+def match_names(metric: str, names: Iterable[str]) -> list[str]:
+    return match(metric, entries_named(names))
+
+
+def other_readings(
+    metric: str, name: str, entries: Iterable[SeriesEntry], series: Mapping[str, Sequence[float]]
+) -> list[str]:
+    """Warnings that the user may have meant something else by `metric` than the series `name`."""
+    known = {entry.name: entry for entry in entries if entry.name in series}
+    if name not in known:
+        return []
+    own, values, warnings = known[name], series[name], []
+    is_spelt_out = bool(own.part or own.namesake) and metric.lower() in (own.name, own.local_name)
+
+    def is_another_reading(other: SeriesEntry) -> bool:
+        if other is own or other.is_record or (other.label, other.place) != (own.label, own.place):
+            return False
+        is_curve = len(values) == 1 < len(series[other.name])  # then its own is a summary, or a stray line
+        if other.phase != own.phase:
+            return is_curve and {other.phase, own.phase} == {None, "train"}
+        is_alike = bool(other.namesake or own.namesake) and other.part == own.part
+        return is_curve or (is_alike and series[other.name][-1] != values[-1])
+
+    if not is_spelt_out and (others := [other.name for other in known.values() if is_another_reading(other)]):
+        warnings.append(
+            f"{metric!r} is taken for {name}, but may mean {' or '.join(others[:3])}. "
+            "`sweep scrape LOG` shows the lines of each; name the one that you mean"
+        )
+    if not is_spelt_out and own.is_of_held_out_batches and not own.label.endswith("_avg"):
+        warnings.append(f"{metric!r} is taken for {name}, whose last value may be one batch's, not the whole set's")
+    if split_label(metric)[0] == "train" and not own.phase and not is_loss(own.label):
+        warnings.append(f"{metric!r} is taken for {name}, whose lines do not say that they are of training")
+    return warnings
 
 
 def contenders(recorded: str, matches: Sequence[str]) -> tuple[str, ...]:

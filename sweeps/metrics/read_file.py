@@ -15,6 +15,7 @@ from sweeps.core.errors import SpecError
 from sweeps.core.job import Pattern
 from sweeps.metrics.catalog import SeriesEntry, match
 from sweeps.metrics.lines import encoding_of
+from sweeps.metrics.naming import entries_named, other_readings
 from sweeps.metrics.observations import Observation
 from sweeps.metrics.parse_state import ParseState
 from sweeps.metrics.sources.formats import BLOCK_BYTES, metric_files_in, open_format
@@ -51,9 +52,21 @@ class Scrape:
     failure: str | None = None  # the line that says why, for oom and crashed
     _entries: Sequence[SeriesEntry] = field(default=(), repr=False)
 
+    known: dict[str, str] = field(default_factory=dict, repr=False)  # metrics whose series is settled
+
+    @classmethod
+    def of_series(cls, outcome: str, series: list[Series], failure: str | None) -> "Scrape":
+        """Of a stored trial, whose series have only their names."""
+        return cls(outcome, {}, series, [], failure, entries_named(one.name for one in series))
+
     def match(self, metric: str) -> list[str]:
         """The series that a name or a printed label means. Several is ambiguous."""
-        return match(metric, self._entries)
+        return [self.known[metric]] if metric in self.known else match(metric, self._entries)
+
+    def other_readings(self, metric: str) -> list[str]:
+        """Warnings that `metric` may mean something else than the one series that it matches."""
+        names, values = self.match(metric), {one.name: one.values for one in self.series}
+        return other_readings(metric, names[0], self._entries, values) if len(names) == 1 else []
 
     def to_json(self) -> dict[str, Any]:
         keys = ("name", "values", "epochs", "steps", "unit")

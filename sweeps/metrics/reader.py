@@ -1,12 +1,13 @@
 """One running trial's output and metric files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from sweeps.core.job import Pattern
 from sweeps.metrics.catalog import CONSOLE
 from sweeps.metrics.log_parser.log import Log
+from sweeps.metrics.naming import other_readings
 from sweeps.metrics.observations import Observation
 from sweeps.metrics.parse_state import ParseState
 from sweeps.metrics.sources.following import Follower
@@ -49,6 +50,9 @@ class Reader:
     def match(self, metric: str) -> list[str]:
         """The series so far that a name or a printed label means. Several is ambiguous."""
         return self._state.catalog.match(metric)
+
+    def other_readings(self, metric: str, name: str, series: Mapping[str, Sequence[float]]) -> list[str]:
+        return other_readings(metric, name, self._state.catalog.entries.values(), series)
 
     @property
     def dropped(self) -> set[str]:

@@ -38,12 +38,13 @@ OTHER_SPLITS = _set("holdout heldout held oof oob cv")
 SELECTING_WORDS = _set("horizon k snr head expert branch exit subject site category cluster group view shot model")
 THRESHOLD_WORDS = _set("threshold thresh thr")
 BEST_WORDS = _set("best highest lowest 最佳 最好 最优")
+SAME_WORDS = {"accuracy": "acc", "perplexity": "ppl", "average": "avg", "mean": "avg", "precision": "prec"}
 
 _RESULT_WORDS = _set("result value y output quality latency regret utility profit distance residual")
 
 _LOSS = r"\w*loss(?:es)?|nll|xent|ce|bce|crossentropy|logloss|smoothl1|mse|cost|损失值?|損失|손실|потери|pérdida|perte"
 _METRIC = re.compile(
-    rf"(?:{_LOSS}|\w*acc|accuracy|accu|accuraccy|prec|precision|recall|\w*f1|f2|fscore|fmeasure|\w?auc|auroc|auprc|aucpr|roc"
+    rf"(?:{_LOSS}|\w*acc|accuracy|accu|accura\w+|prec|precision|recall|\w*f1|f2|fscore|fmeasure|\w?auc|auroc|auprc|aucpr|roc"
     r"|m?ap|m?iou|dice|\w?bleu|rouge\w*|meteor|cider|[wcpe]er|ppl|perplexity|bp[bcdw]|r?ms?[al]?e|rmsle|s?mape"
     r"|m?err|error|\w*score|\w*rewards?|rew|\w*returns?|psnr|ssim|lpips|fid|ndcg|mrr|hits?|hr|top\d|em|exact|mcc|kappa|elbo"
     r"|\w*iou|meaniu|fb1|brier|ece|dsc|jaccard|hd95|chrf|si?sdr|sdr|sisnr|pesq|stoi|epe|pck|mpjpe|nmi|ari|qwk|gini"

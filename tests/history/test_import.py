@@ -6,8 +6,11 @@ import pytest
 from sweeps import SpecError
 from sweeps.analysis.best import best_per_group
 from sweeps.analysis.findings import Findings
+from sweeps.core.job import METRICS_FILE, OUTPUT_FILE
+from sweeps.core.trial import Proposal, TrialRecord
 from sweeps.history.importing import add_runs, read_runs
 from sweeps.history.opening import open_writer
+from sweeps.metrics import Observation, append_observations
 from sweeps.store import open_sweep
 from sweeps.sweep_file.load import load_spec
 
@@ -236,3 +239,48 @@ def test_failed_runs_keep_their_outcome(tmp_path, write_sweep):
 def test_an_unknown_objective_lists_the_series(tmp_path, write_sweep):
     with pytest.raises(SpecError, match="valid/acc"):
         imported(write_sweep(metric="bleu"), log(tmp_path / "wide.log", 0.6))
+
+
+def earlier_sweep(tmp_path, command, rows):
+    """A stored sweep, with a trial for each (width, outcome, value)."""
+    keys = {"command": command, "space": {"width": [128, 256, 512]}, "sampler": "grid"}
+    (tmp_path / "first.yaml").write_text(json.dumps(keys | {"objective": {"metric": "val_acc", "goal": "maximize"}}))
+    with open_writer(tmp_path / "results" / "first", load_spec(tmp_path / "first.yaml").sweep) as writer:
+        for number, (width, outcome, value) in enumerate(rows):
+            record = TrialRecord.proposed("first", number, Proposal({"width": width}, seed=number))
+            writer.begin(record)
+            with log(writer.trial_folder(number) / OUTPUT_FILE, value).with_name(METRICS_FILE).open("w") as file:
+                append_observations(file, [Observation("valid/acc", 0.11, 1), Observation("valid/acc", value, 2)])
+            record.outcome, record.value = outcome, value if outcome == "complete" else None
+            writer.finish(record)
+    return tmp_path / "results" / "first"
+
+
+WIDER = {"command": "python fit.py ${width} --epochs 2", "space": {"width": [128, 256, 512, 1024]}}
+
+
+def test_another_sweep_brings_its_real_trials(tmp_path, write_sweep):
+    rows = [(128, "complete", 0.5), (128, "complete", 0.5), (256, "pruned", 0.9), (512, "oom", 0.2)]
+    folder = earlier_sweep(tmp_path, WIDER["command"], [*rows, (512, "interrupted", 0.3)])
+    assert [one.params for one in imported(write_sweep(WIDER), folder / "trials" / "0002").records] == [{"width": 256}]
+    stored = imported(write_sweep(WIDER), folder)
+    assert [(one.params["width"], one.outcome, one.value, one.seed, one.mismatch) for one in stored.records] == [
+        (256, "pruned", None, 2, ""),
+        (128, "complete", 0.5, 0, ""),
+        (128, "complete", 0.5, 1, ""),
+        (512, "oom", None, 3, ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "mismatch"), [("--epochs 9", "epochs is 9, not 2"), ("--epochs 2 --dropout 0.1", "dropout is 0.1")]
+)
+def test_a_trial_of_a_sweep_with_other_settings_cannot_win(tmp_path, write_sweep, options, mismatch):
+    folder = earlier_sweep(tmp_path, "python fit.py ${width} " + options, [(128, "complete", 0.5)])
+    assert mismatch in imported(write_sweep(WIDER), folder.parent).records[0].mismatch
+
+
+def test_a_key_that_the_other_sweep_never_set_is_not_invented(tmp_path, write_sweep):
+    folder = earlier_sweep(tmp_path, WIDER["command"], [(128, "complete", 0.5)])
+    with pytest.raises(SpecError, match="does not echo lr, amp"):
+        imported(write_sweep(WITH_OPTIONS), folder)

@@ -1,15 +1,20 @@
 """CSV, JSON Lines, TensorBoard and patterns, whole and as they grow."""
 
 import gzip
+import json
 import math
 import os
+import random
 import struct
 
 import pytest
 
 from sweeps.core.errors import SpecError
 from sweeps.core.job import Pattern
-from sweeps.metrics import Observation, Reader, aggregate, append_observations, read_observations, scrape
+from sweeps.core.objective import Objective
+from sweeps.metrics import Observation, Reader, append_observations, read_observations, scrape
+from sweeps.metrics.observations import ObservationWriter
+from sweeps.metrics.scoring import aggregate
 from sweeps.metrics.sources.tensorboard import _checksum
 from tests.metrics.reading import by_series, values
 
@@ -21,7 +26,10 @@ def field(number, payload):
 def event(tag, value, step, as_tensor=False):
     packed = struct.pack("<f", value)
     summary = field(1, tag.encode()) + (field(8, b"\x08\x01" + field(4, packed)) if as_tensor else b"\x15" + packed)
-    record = b"\x09" + struct.pack("<d", 1000 + step) + bytes([0x10, step]) + field(5, field(1, summary))
+    return framed(b"\x09" + struct.pack("<d", 1000 + step) + bytes([0x10, step]) + field(5, field(1, summary)))
+
+
+def framed(record):
     length = struct.pack("<Q", len(record))
     return length + struct.pack("<I", _checksum(length)) + record + struct.pack("<I", _checksum(record))
 
@@ -179,8 +187,46 @@ def test_observations_survive_a_torn_line(tmp_path):
 
 
 def test_aggregates():
-    curve = [1.0, math.nan, 5.0, 3.0]
-    assert [aggregate(curve, how, True) for how in ("last", "best", "mean_of_last_2")] == [3, 5, 4]
-    assert aggregate(curve, "best", False) == 1
-    assert aggregate([1.0, math.nan], "best", True) is None
-    assert aggregate([], "last", True) is None
+    curve, hows = [1.0, math.nan, 5.0, 3.0], ("last", "best", "mean_of_last_2")
+    assert [aggregate(curve, Objective("x", "maximize", how)) for how in hows] == [3, 5, 4]
+    assert aggregate(curve, Objective("x", "minimize", "best")) == 1
+    assert aggregate([1.0, math.nan], Objective("x", "maximize", "best")) is None
+    assert aggregate([], Objective("x", "maximize", "last")) is None
+
+
+@pytest.mark.parametrize(
+    ("tensor", "expected"),
+    [
+        (b"\x08\x13" + field(13, b"\x80\x70"), [0.5]),  # half
+        (b"\x08\x0e" + field(13, b"\x80\x7e"), [0.5]),  # bfloat16
+        (b"\x08\x01" + field(2, field(2, b"\x08\x01")) + field(5, struct.pack("<f", 0.5)), [0.5]),  # of shape [1]
+        (b"\x08\x01" + field(2, field(2, b"\x08\x02")) + field(5, struct.pack("<2f", 0.5, 1)), None),
+        (b"\x08\x09" + field(10, b"\x07"), [7]),
+    ],
+)
+def test_tensors_that_hold_one_number(tmp_path, tensor, expected):
+    (tmp_path / "a.tfevents").write_bytes(framed(field(5, field(1, field(1, b"acc") + field(8, tensor)))))
+    assert series_of(tmp_path).get("acc") == expected
+
+
+@pytest.mark.parametrize("copy", ["1690000000.25", "a-run-name"])
+def test_the_copy_that_add_hparams_makes_does_not_take_the_name(tmp_path, copy):
+    (tmp_path / copy).mkdir()
+    (tmp_path / "events.out.tfevents.1").write_bytes(event("acc", 0.75, 1) + event("acc", 0.5, 2))
+    (tmp_path / copy / "events.out.tfevents.2").write_bytes(event("acc", 0.5, 0))
+    assert series_of(tmp_path)["acc"] == [0.75, 0.5]
+
+
+def test_stored_metrics_are_smaller_than_a_long_log_and_read_back_whole(tmp_path):
+    rng = random.Random(0)
+    log = "".join(f"step {n} loss {rng.random():.4f} acc {rng.random():.4f}\n" for n in range(30_000)).encode()
+    observations = [one._replace(seconds=one.step / 8) for one in Reader().feed(log + b"step 30000 loss inf\n")]
+    with open(tmp_path / "m.jsonl", "w") as file:
+        writer = ObservationWriter(file.write)
+        for start in range(0, len(observations), 2):  # a line at a time, as from a slow trainer
+            writer.add(observations[start : start + 2])
+        writer.add((), flush=True)
+    assert list(read_observations(tmp_path / "m.jsonl")) == observations
+    assert (tmp_path / "m.jsonl").stat().st_size < len(log)
+    rows = [json.loads(line) for line in (tmp_path / "m.jsonl").read_text().splitlines()]
+    assert rows[2000] == observations[2000]._asdict()

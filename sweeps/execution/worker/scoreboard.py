@@ -67,7 +67,11 @@ class Scoreboard:
     @property
     def score(self) -> Score:
         series = {name: one.values for name, one in self._usable().items()}
-        return score(series, self._objectives, self._match, self._recorded)
+        found = score(series, self._objectives, self._match, self._recorded)
+        if len(found.matches) != 1:
+            return found
+        unclear = self._reader.other_readings(self._objectives[0].metric, found.matches[0], series)
+        return found._replace(warnings=(*found.warnings, *unclear))
 
     @property
     def last_values(self) -> dict[str, float]:

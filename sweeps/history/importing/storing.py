@@ -4,7 +4,7 @@ import json
 import shutil
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from sweeps.core.errors import SpecError
 from sweeps.core.events import Outcome
@@ -19,8 +19,6 @@ from sweeps.metrics.naming import contenders, counterpart
 from sweeps.metrics.read_file import observations_of
 from sweeps.metrics.scoring import score_trial
 from sweeps.store import Writer
-
-_OUTCOMES: dict[str, Outcome] = {"ok": "complete", "oom": "oom", "diverged": "diverged", "crashed": "crashed"}
 
 
 def add_runs(loaded: LoadedSweep, writer: Writer, runs: Sequence[OldRun]) -> list[tuple[TrialRecord, bool]]:
@@ -76,8 +74,15 @@ def _to_record(loaded: LoadedSweep, number: int, run: OldRun, series: str | None
     record.echoed, record.variant_settings = json.loads(json.dumps([scraped.config, run.variant_settings], default=str))
     record.metrics = {one.name: one.values[-1] for one in scraped.series}
     record.seconds = max((seconds or 0 for one in scraped.series for seconds in one.seconds or ()), default=0)
-    record.outcome = _OUTCOMES[scraped.outcome]
-    record.cause = "" if scraped.outcome == "ok" else scraped.failure or "the loss is not finite"
+    if trial := run.trial:
+        record.seed, record.seconds, record.usage, record.evidence = (
+            trial.seed,
+            trial.seconds,
+            trial.usage,
+            trial.evidence,
+        )
+    record.outcome = cast(Outcome, "complete" if scraped.outcome == "ok" else scraped.outcome)
+    record.cause = scraped.failure or ("the loss is not finite" if scraped.outcome == "diverged" else "")
     observations = (seen for one in scraped.series for seen in observations_of(one))
     score_trial(record, observations, (sweep.objective, *sweep.other_metrics), series, scraped.match)
     return record
@@ -88,8 +93,7 @@ def _write_files(loaded: LoadedSweep, writer: Writer, run: OldRun, record: Trial
     folder = writer.trial_folder(record.number)
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / METRICS_FILE).open("w", encoding="utf-8") as metrics:
-        for series in run.scraped.series:
-            append_observations(metrics, observations_of(series))
+        append_observations(metrics, (seen for one in run.scraped.series for seen in observations_of(one)))
     if run.log:
         shutil.copyfile(run.log, folder / OUTPUT_FILE)
     else:

@@ -1,5 +1,6 @@
 """Which reader a file gets."""
 
+import re
 from pathlib import Path
 from typing import Protocol
 
@@ -30,11 +31,16 @@ def open_format(name: Path, start: bytes, state: ParseState) -> Format:
     return Log(state, str(name))
 
 
+def _naming_order(file: Path) -> tuple[bool, int, Path]:
+    """The first file gets the plain names. `add_hparams` repeats last values in a subfolder named after the time."""
+    return bool(re.fullmatch(r"\d{9,}\.\d+", file.parent.name)), len(file.parts), file
+
+
 def metric_files_in(folder: Path, every_kind: bool = False) -> list[Path]:
     found: list[Path] = []
     for globs in _KINDS:
         files = {file for glob in globs for file in folder.rglob(glob) if file.is_file()}
-        found += sorted(file for file in files if file.name != METRICS_FILE)
+        found += sorted((file for file in files if file.name != METRICS_FILE), key=_naming_order)
         if found and not every_kind:
             break
     return found

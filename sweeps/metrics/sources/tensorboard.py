@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,19 @@ from sweeps.metrics.sources.named import NamedValues
 
 _HEADER = struct.Struct("<QI")  # the record's length, and that length's checksum
 _FOOTER_BYTES = 4
-# TensorFlow's data types: float, double, int32, int64 and half.
-_TENSOR_FORMATS = {1: "<f", 2: "<d", 3: "<i", 9: "<q", 19: "<e"}
+# TensorFlow's data types: float, double, int32, int64, bfloat16 and half.
+_BFLOAT16 = 14
+_TENSOR_FORMATS = {1: "<f", 2: "<d", 3: "<i", 9: "<q", _BFLOAT16: "<f", 19: "<e"}
+# The fields that a scalar needs, with their numbers and types. A star marks a list.
+_SCHEMA = {
+    "Event": {"wall_time": (1, "double"), "step": (2, "int64"), "summary": (5, "Summary")},
+    "Summary": {"value*": (1, "Value")},
+    "Value": {"tag": (1, "bytes"), "simple_value": (2, "float"), "tensor": (8, "Tensor")},
+    "Tensor": {"dtype": (1, "int32"), "shape": (2, "Shape"), "content": (4, "bytes"), "half_bits*": (13, "int32")}
+    | {"floats*": (5, "float"), "doubles*": (6, "double"), "ints*": (7, "int32"), "longs*": (10, "int64")},
+    "Shape": {"dim*": (2, "Dim")},
+    "Dim": {"size": (1, "int64")},
+}
 
 
 def _checksum(data: bytes) -> int:
@@ -29,44 +41,36 @@ def is_event_file(start: bytes) -> bool:
     return len(start) >= _HEADER.size and _HEADER.unpack_from(start)[1] == _checksum(start[:8])
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    number = 0
-    for shift in range(0, 70, 7):
-        number |= (data[at] & 0x7F) << shift
-        at += 1
-        if data[at - 1] < 0x80:
-            return (number - (1 << 64) if number >> 63 else number), at
-    raise ValueError("endless integer")
+@cache
+def _event_class() -> Any:
+    """Built from _SCHEMA, since TensorBoard's own classes come with heavy imports."""
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    file, kinds = descriptor_pb2.FileDescriptorProto(name="event.proto"), descriptor_pb2.FieldDescriptorProto
+    for name, fields in _SCHEMA.items():
+        message = file.message_type.add(name=name)
+        for field, (number, kind) in fields.items():
+            added = message.field.add(name=field.rstrip("*"), number=number)
+            added.label = kinds.LABEL_REPEATED if field.endswith("*") else kinds.LABEL_OPTIONAL
+            added.type = kinds.Type.Value("TYPE_MESSAGE" if kind in _SCHEMA else f"TYPE_{kind.upper()}")
+            if kind in _SCHEMA:
+                added.type_name = f".{kind}"
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Event"))
 
 
-def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
-    """Each field's number, and its integer or its bytes."""
-    at = 0
-    while at < len(message):
-        key, at = _varint(message, at)
-        if key & 7 == 0:
-            number, at = _varint(message, at)
-            yield key >> 3, number
-            continue
-        size, at = _varint(message, at) if key & 7 == 2 else ({1: 8, 5: 4}[key & 7], at)
-        if size < 0:
-            raise ValueError("negative length")
-        yield key >> 3, message[at : at + size]
-        at += size
-
-
-def _scalar(value: dict[int, Any]) -> float | None:
+def _scalar(value: Any) -> float | None:
     """A summary's `simple_value`, or its tensor if that holds one number."""
-    if 2 in value:
-        return float(struct.unpack("<f", value[2])[0])
-    tensor = dict(_fields(value.get(8, b"")))
-    layout = _TENSOR_FORMATS.get(tensor.get(1, 0))
-    if layout is None or tensor.get(2):
+    if value.HasField("simple_value"):
+        return float(value.simple_value)
+    tensor = value.tensor
+    if tensor.dtype not in _TENSOR_FORMATS or any(dim.size != 1 for dim in tensor.shape.dim):
         return None
-    if packed := tensor.get(4) or tensor.get(5) or tensor.get(6):
-        return float(struct.unpack(layout, packed)[0])
-    whole = tensor.get(7) or tensor.get(10)
-    return float(_varint(whole, 0)[0]) if whole else None
+    if packed := tensor.content or b"".join(struct.pack("<H", bits) for bits in tensor.half_bits):
+        padding = b"\0\0" if tensor.dtype == _BFLOAT16 else b""
+        return float(struct.unpack(_TENSOR_FORMATS[tensor.dtype], padding + packed)[0])
+    return next(map(float, (*tensor.floats, *tensor.doubles, *tensor.ints, *tensor.longs)), None)
 
 
 class EventFile:
@@ -80,13 +84,15 @@ class EventFile:
         self._broken = False
 
     def feed(self, data: bytes) -> None:
+        from google.protobuf.message import DecodeError
+
         if self._broken:
             return
         self._buffer += data
         try:
             for record in self._records():
-                self._read_event(dict(_fields(record)))
-        except (ValueError, LookupError, TypeError, AttributeError, struct.error):
+                self._read_event(_event_class().FromString(record))
+        except (ValueError, DecodeError, struct.error):
             self._broken = True
             self._state.warn(f"{self._name} is damaged: the events from there on were skipped")
 
@@ -106,13 +112,11 @@ class EventFile:
             yield bytes(buffer[_HEADER.size : end])
             del buffer[: end + _FOOTER_BYTES]
 
-    def _read_event(self, event: dict[int, Any]) -> None:
+    def _read_event(self, event: Any) -> None:
         seconds = None
-        if 1 in event:
-            (now,) = struct.unpack("<d", event[1])
-            self._began = now if self._began is None else self._began
-            seconds = now - self._began
-        for _, summary in _fields(event.get(5, b"")):
-            value = dict(_fields(summary))
+        if event.HasField("wall_time"):
+            self._began = event.wall_time if self._began is None else self._began
+            seconds = event.wall_time - self._began
+        for value in event.summary.value:
             if (number := _scalar(value)) is not None:
-                self._values.observe(value[1].decode(errors="replace"), number, (None, event.get(2, 0), seconds))
+                self._values.observe(value.tag.decode(errors="replace"), number, (None, event.step, seconds))

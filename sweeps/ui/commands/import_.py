@@ -1,3 +1,4 @@
+from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ from sweeps.ui.options import DEFAULT_RESULTS, Results
 
 def import_(
     file: Annotated[str, typer.Argument(help="The sweep file, as for `sweep run`.")],
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Logs, metric files or TensorBoard folders.")],
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Logs, metric files, or other sweeps' folders.")],
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="The study's name and folder.")] = None,
     results: Results = DEFAULT_RESULTS,
 ) -> None:
@@ -33,13 +34,15 @@ def import_(
     except OSError as error:
         raise SpecError(f"cannot import into {folder}: {error}") from None
 
-    rows = []
+    rows, warned = [], defaultdict(list)
     for run, (record, is_new) in zip(old, trials, strict=True):
         for warning in run.warnings if is_new else ():
-            progress.warn(f"{run.path}: {warning}")
+            warned[warning].append(run.path)
         remark = f"cannot win: {record.mismatch}" if record.mismatch else record.cause
         remark = remark if is_new else "already imported"
         rows.append([record.number, str(run.path), label(record.params), record.outcome, record.value, remark])
+    for warning, (first, *others) in warned.items():
+        progress.warn(f"{first}{f' and {len(others)} more' if others else ''}: {warning}")
     console().print(table(["trial", "run", "settings", "outcome", loaded.sweep.objective.metric, "note"], rows))
     added = sum(is_new for _, is_new in trials)
     print(f"Imported {added} of {len(trials)} runs into {folder}.")

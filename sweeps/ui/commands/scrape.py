@@ -56,6 +56,8 @@ def scrape(
     score: dict[str, Any] = {}
     if metric is not None:
         series = _resolve(found, metric)
+        for warning in found.other_readings(metric):
+            print(f"warning: {warning}", file=sys.stderr)
         found = replace(found, series=[series])
         scored = replace(objective or Objective(metric), metric=series.name)
         value = scoring.score({series.name: series.values}, [scored]).value if found.outcome == "ok" else None
