@@ -5,6 +5,7 @@ from typing import Any
 
 COMMIT = "git commit"  # keys of Evidence.code that are no files
 IMPORTS = "files that it uses"
+AS_LOADED = "as loaded"  # after a hash: trials get a copy of that config, so an edit does not reach them
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeps.core.evidence import COMMIT, IMPORTS, Evidence
+from sweeps.core.evidence import AS_LOADED, COMMIT, IMPORTS, Evidence
 from sweeps.jobs.loaded import LoadedSweep
 from sweeps.jobs.param_usage import uses_config
 
@@ -42,6 +42,7 @@ class Provenance:
     def __init__(self, loaded: LoadedSweep) -> None:
         sweep = self._sweep = loaded.sweep
         self._workdir = os.path.join(sweep.workdir, "")
+        self._file = loaded.path and os.path.abspath(loaded.path)  # a script may mention the sweep file
         self._known: dict[str, _File] = {}
         self._git = _git_folder(Path(sweep.workdir))
         searched = sweep.env.get("PYTHONPATH", os.environ.get("PYTHONPATH", "")).split(os.pathsep)
@@ -56,9 +57,9 @@ class Provenance:
         self._rendered: dict[str, str] = {}
         if loaded.variants and sweep.base is not None:
             source = os.path.abspath(loaded.variants.source(sweep.base))
-            if uses_config(sweep):  # trials get it as it was when it was loaded
-                rest = {key: value for key, value in sweep.base_settings.items() if key not in sweep.space.parameters}
-                self._rendered[self._shown(source)] = _digest(json.dumps(rest, sort_keys=True, default=str).encode())
+            if uses_config(sweep):
+                digest = _digest(json.dumps(sweep.base_settings, default=str).encode())
+                self._rendered[self._shown(source)] = f"{digest} {AS_LOADED}"
             else:
                 self._named.append(source)
         self._named = [path for path in dict.fromkeys(self._named) if os.path.isfile(path)][:_MOST_NAMED]
@@ -84,7 +85,9 @@ class Provenance:
         for path in waiting:
             if path not in files and len(files) < _MOST_USED and (file := self._read(path)):
                 files[path] = file
-                waiting += (used for used in file.uses if self._shown(used) not in self._rendered)
+                waiting += (
+                    used for used in file.uses if self._shown(used) not in self._rendered and used != self._file
+                )
         return files
 
     def _read(self, path: str) -> _File | None:

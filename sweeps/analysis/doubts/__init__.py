@@ -1,19 +1,32 @@
-"""Evidence that a winner may be an artefact."""
+"""Evidence that a winner may be an artefact. A sound sweep has none, so each rule waits until it is sure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from sweeps.analysis.doubts import objective, parameters, runs, winners
+from sweeps.analysis.doubts.base import Doubt, Trials
 from sweeps.core.trial import TrialRecord
 from sweeps.definition.sweep import Sweep
 
+__all__ = ["Doubt", "find_doubts"]
 
-@dataclass(frozen=True)
-class Doubt:
-    kind: str
-    message: str  # what was seen, and what to do
-    trials: tuple[int, ...] = ()
+# Causes come before what they cause.
+_RULES = (
+    runs.shared_file,
+    runs.starts_midway,
+    runs.changed_code,
+    parameters.logged_value,
+    objective.namesake,
+    objective.constant,
+    objective.impossible_value,
+    parameters.same_curve,
+    runs.short_run,
+    runs.unequal_work,
+    parameters.no_effect,
+)
+_RULES_AT_THE_END = (winners.noise, winners.other_reading, winners.unbracketed)
 
 
 def find_doubts(sweep: Sweep, records: Sequence[TrialRecord], finished: bool) -> list[Doubt]:
-    """`finished` says that the search is over, so that what only its end can show counts too."""
-    return []
+    """At most one of each kind. `finished` says that the search is over, so that what only its end shows counts too."""
+    trials = Trials(sweep, records, finished)
+    return [doubt for rule in (*_RULES, *(_RULES_AT_THE_END if finished else ())) if (doubt := rule(trials))]

@@ -48,7 +48,9 @@ class FileWatch:
         """Fields of Evidence."""
         job, now = self._job, time.time()
         ours = {os.path.join(job.folder, name) for name in (OUTPUT_FILE, METRICS_FILE, *job.files)}
-        sizes = [size for path, size in itertools.islice(_files_in(job.folder), 50) if path not in ours]
+        also_ours = tuple(os.path.join(job.folder, start) for start in ("sweep-", ".sweep"))
+        files = itertools.islice(_files_in(job.folder), 50)
+        sizes = [size for path, size in files if path not in ours and not path.startswith(also_ours)]
         found: dict[str, Any] = {"files": len(sizes)}
         if supervisor and _bytes_written(supervisor) in (output_size, output_size + sum(sizes)):
             return found
