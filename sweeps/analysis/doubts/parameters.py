@@ -32,8 +32,10 @@ def is_measurement(series: str) -> bool:
 
 def is_precise(results: Sequence[float]) -> bool:
     """Whether runs that differ would hardly print these numbers by chance."""
-    digits = [len(Decimal(f"{value:.8g}").normalize().as_tuple().digits) for value in set(results)]
-    return sum(count - 2 for count in digits if count > 3) >= 4
+    numbers = [Decimal(f"{value:.8g}") for value in set(results) if value and math.isfinite(value)]
+    places = max((-int(number.as_tuple().exponent) for number in numbers), default=0)  # 0.5 was printed as 0.5000
+    digits = [min(number.adjusted() + 1 + places, 6) for number in numbers]
+    return places > 2 and sum(count - 2 for count in digits if count > 3) >= 4
 
 
 def same_curve(trials: Trials) -> Doubt | None:
@@ -163,9 +165,9 @@ def _idle_keys(sweep: Sweep, trials: Trials) -> Iterator[str]:
         )
     seeded = grouped(complete, lambda record: setting_id(record.params)) if sweep.seeds > 1 else []
     seeded = [same for same in seeded if len({record.seed for record in same}) > 1]
-    if seeded and all(len(set(map(results_of, same))) == 1 for same in seeded):
-        if len(seeded) > 3 or is_precise(results_of(seeded[0][0])):
-            yield (
-                f"`seeds` has no effect: {named(seeded[0])} had different seeds, and all gave "
-                f"{shown(seeded[0][0].value)}. Pass ${{sweep.seed}} to the trainer."
-            )
+    is_enough = len(seeded) > 3 or (seeded and is_precise(results_of(seeded[0][0])))
+    if is_enough and all(len(set(map(results_of, same))) == 1 for same in seeded):
+        yield (
+            f"`seeds` has no effect: {named(seeded[0])} had different seeds, and all gave "
+            f"{shown(seeded[0][0].value)}. Pass ${{sweep.seed}} to the trainer."
+        )

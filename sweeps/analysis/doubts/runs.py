@@ -79,14 +79,14 @@ def _unwatched_span(record: TrialRecord) -> tuple[float, float] | None:
 def changed_code(trials: Trials) -> Doubt | None:
     """A new commit alone is none, and nor is a mended crash."""
     records = [r for r in trials.records if is_evidence(r) and not has_failed(r) and not r.earlier_values]
-    firsts: dict[str, tuple[str, TrialRecord]] = {}
+    firsts: dict[str, str] = {}
     changed: dict[str, list[TrialRecord]] = defaultdict(list)
     for record in records:
         for name, stamp in record.evidence.code.items():
             digest, _, latest = stamp.rpartition(" > ")[2].partition(" ")
-            if name != COMMIT and latest != AS_LOADED:
-                if digest != firsts.setdefault(name, (stamp.partition(" ")[0], record))[0] or " > " in stamp:
-                    changed[latest if name == IMPORTS else name].append(record)
+            is_new = digest != firsts.setdefault(name, digest) or " > " in stamp  # the latter: between stretches
+            if is_new and name != COMMIT and latest != AS_LOADED:
+                changed[latest if name == IMPORTS else name].append(record)
     written = shared_paths(trials) if changed else {}
     changed = {name: later for name, later in changed.items() if name not in written}
     if not changed:

@@ -151,7 +151,7 @@ def _is_open(sweep: Sweep, best: ranking.Setting, group: list[TrialRecord], key:
         return False
     if value == 0 or (value == 1 and (side > 0 or isinstance(value, int))):  # no dropout, one layer, all the data
         return False
-    ranked = [one for one in ranking.standings(sweep, tried)]
+    ranked = ranking.standings(sweep, tried)
     others = (key, *ranking.seed_keys(sweep))
     line = [one for one in ranked if ranking.setting_id(one.params, others) == ranking.setting_id(best.params, others)]
 

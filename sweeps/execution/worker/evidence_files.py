@@ -30,8 +30,8 @@ _FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME  # CLOCK_REA
 _WORD = re.compile(r"[\w~./@+-]{2,300}")
 _PATH = re.compile(r"(?:~|\.\.)?/\w.*|[\w.-]*[A-Za-z][\w.-]*(?:/.*|\.[A-Za-z]\w*)")
 # What people edit, and what programs share on purpose.
-_NOT_OUTPUT = re.compile(r".*(?:\.(?:pyc?|ipynb|sh|md|rst|tex|sw.|lock)|~)|\.nfs.*|\.DS_Store")
-_NOT_ENTERED = re.compile(
+NOT_OUTPUT = re.compile(r".*(?:\.(?:pyc?|ipynb|sh|md|rst|tex|sw.|lock)|~)|\.nfs.*|\.DS_Store")
+NOT_ENTERED = re.compile(
     r"\.(?:git|hg|svn|idea|vscode.*|.*cache|ipynb.*|nv|triton)|__pycache__|node_modules|.*-packages"
 )
 _SYSTEM = ("/dev/", "/proc/", "/sys/", "/usr/", "/bin/", "/lib/", "/etc/", "/run/", "/var/log/")
@@ -78,7 +78,7 @@ def changed_files(workdir: str, since: float, entries: int, text: str, own: str)
         and not f"{workdir}/".startswith(os.path.join(path, ""))
         and not f"{path}/".startswith(f"{os.path.dirname(own)}/")
         and (path.startswith(workdir) or not f"{path}/".startswith(_SYSTEM))
-        and not any(map(_NOT_ENTERED.fullmatch, path.removeprefix(workdir).split("/")))
+        and not any(map(NOT_ENTERED.fullmatch, path.removeprefix(workdir).split("/")))
     ]
     changed: dict[str, float] = {}
     folders = [(0, 0, workdir)]
@@ -91,10 +91,10 @@ def changed_files(workdir: str, since: float, entries: int, text: str, own: str)
             return
         name, changed_at = os.path.basename(path), found.st_ctime  # a copy may keep an old mtime
         if stat.S_ISDIR(found.st_mode):
-            if (found.st_dev, found.st_ino) not in visited and not _NOT_ENTERED.fullmatch(name):
+            if (found.st_dev, found.st_ino) not in visited and not NOT_ENTERED.fullmatch(name):
                 visited.add((found.st_dev, found.st_ino))
                 heapq.heappush(folders, (changed_at < since and name not in named, depth, path))
-        elif stat.S_ISREG(found.st_mode) and changed_at >= since and not _NOT_OUTPUT.fullmatch(name):
+        elif stat.S_ISREG(found.st_mode) and changed_at >= since and not NOT_OUTPUT.fullmatch(name):
             # A link into a trial's folder is no shared file, and a new hard link to old data is no write.
             is_link = os.path.islink(path) or (found.st_nlink > 1 and found.st_mtime < since)
             changed.update({} if is_link else {path: changed_at})

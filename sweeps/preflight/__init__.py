@@ -1,0 +1,1 @@
+"""Short trial runs that test a sweep before it starts."""

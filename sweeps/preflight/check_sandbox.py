@@ -1,0 +1,134 @@
+"""Where a check runs: a copy of the workdir, outside which the trainer cannot write."""
+
+import dataclasses
+import itertools
+import os
+import re
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from sweeps.core.job import METRICS_FILE, Job
+from sweeps.execution.worker import folders
+from sweeps.execution.worker.evidence_files import NOT_ENTERED, NOT_OUTPUT
+from sweeps.preflight import check_guard
+
+# What is past these limits is linked instead, and can only be read.
+_MOST_FILES, _MOST_BYTES = 5000, 300_000_000
+_LARGEST_FILE, _LARGEST_FOLDER = 50_000_000, 500
+_MOST_LINKS = 20_000  # in a folder that must be entered
+
+_CACHES = ("~/.cache", "~/.nv", "~/.triton", "$XDG_CACHE_HOME", "$HF_HOME", "$TORCH_HOME", "$TRITON_CACHE_DIR")
+_WRITES_BY_PROXY = {"docker", "podman", "singularity", "apptainer", "sudo", "ssh", "srun", "sbatch", "kubectl"}
+_REFUSED = re.compile(r"(?im)^.*(?:permission denied|cannot be opened|unable to open database|readonly database).*$")
+
+
+class Sandbox:
+    def __init__(self, workdir: str, scratch: Path, command: tuple[str, ...]) -> None:
+        self.workdir, self.scratch = workdir, scratch
+        # At the same depth, and beside links to its neighbours, so that `../data` is found.
+        self._root = scratch / "copy"
+        self.copy = self._root / os.path.realpath(workdir).lstrip("/")
+        self._command = command
+        proxy = next((word for word in map(os.path.basename, command) if word in _WRITES_BY_PROXY), None)
+        self.unguarded = ""  # why the trainer cannot be kept in
+        if proxy or not check_guard.is_available():
+            self.unguarded = f"{proxy} acts for it" if proxy else "that takes Landlock, in Linux 6.2 or later"
+        shared = [os.path.expanduser(os.path.expandvars(path)) for path in _CACHES]
+        shared += ["/proc", *(entry.path for entry in _entries("/dev", _MOST_LINKS) if not entry.is_symlink())]
+        self.writable = [path for path in shared if os.path.isabs(path) and not Path(workdir).is_relative_to(path)]
+        (scratch / "tmp").mkdir()
+        self.reset()
+
+    def reset(self) -> None:
+        """As the user's workdir is."""
+        shutil.rmtree(self._root, ignore_errors=True)
+        self.copy.mkdir(parents=True, exist_ok=True)
+        real = Path(os.path.realpath(self.workdir))
+        for above in real.parents:
+            for entry in _entries(str(above), _MOST_LINKS):
+                with suppress(OSError):
+                    os.symlink(entry.path, self._root / entry.path.lstrip("/"))
+        self._copy_tree(str(real))
+        self._original = self._state = self._scan()
+
+    def _copy_tree(self, top: str) -> None:
+        files, size, waiting = 0, 0, [(top, _entries(top, _MOST_LINKS))]
+        for folder, entries in waiting:
+            # A folder of more entries than that still gets what the command names.
+            named = (os.path.join(folder, re.split(r"[=/]", word.rpartition("=")[2])[0]) for word in self._command)
+            for path in dict.fromkeys([*filter(os.path.isfile, named), *(entry.path for entry in entries)]):
+                target = f"{self._root}{path}"
+                files += 1
+                with suppress(OSError):
+                    if os.path.islink(path):
+                        goal = os.path.realpath(path)
+                        os.symlink(f"{self._root}{goal}" if Path(goal).is_relative_to(top) else goal, target)
+                    elif files < _MOST_FILES and (inside := self._worth_entering(path)) is not None:
+                        os.mkdir(target)
+                        waiting.append((path, inside))
+                    elif files < _MOST_FILES and size < _MOST_BYTES and _is_small(path):
+                        size += os.path.getsize(shutil.copy2(path, target))
+                    else:
+                        os.symlink(path, target)
+
+    def _worth_entering(self, path: str) -> list[os.DirEntry[str]] | None:
+        if not os.path.isdir(path) or os.path.basename(path) == ".git" or path == str(self.scratch):
+            return None
+        inside = _entries(path, _LARGEST_FOLDER)
+        is_ours_or_installed = {"pyvenv.cfg", "conda-meta", METRICS_FILE}.intersection(entry.name for entry in inside)
+        return None if len(inside) == _LARGEST_FOLDER or is_ours_or_installed else inside
+
+    def _scan(self) -> dict[str, tuple[int, int]]:
+        found = {}
+        for folder, inner, names in os.walk(self._root):
+            if len(folder) >= len(str(self.copy)):
+                inner[:] = [name for name in inner if not NOT_ENTERED.fullmatch(name)]
+            for path in (os.path.join(folder, name) for name in names if not NOT_OUTPUT.fullmatch(name)):
+                with suppress(OSError):
+                    state = os.lstat(path)
+                    found[path] = state.st_ctime_ns, state.st_size
+        return found
+
+    def changes(self) -> dict[str, bool]:
+        """The files written or removed since the last call, each with whether the user has it."""
+        before, self._state = self._state, self._scan()
+        changed = sorted(path for path in {*before, *self._state} if before.get(path) != self._state.get(path))
+        return {os.path.relpath(path, self.copy): path in self._original for path in changed}
+
+    def confined(self, job: Job) -> Job:
+        if not self.scratch.is_relative_to(self.workdir):
+            job = folders.filled(job, {}, {self.workdir: str(self.copy)})
+        guard = (sys.executable, "-IS", check_guard.__file__, str(self.scratch), *self.writable, "--")
+        return dataclasses.replace(
+            job,
+            workdir=str(self.copy),
+            command=job.command if self.unguarded else (*guard, *job.command),
+            env={"TMPDIR": str(self.scratch / "tmp"), **job.env},
+        )
+
+    def refused(self, output: str) -> str | None:
+        """A path that the output complains of, and that a real trial could have written."""
+        for line in [] if self.unguarded else _REFUSED.findall(self.as_the_users(output)):
+            quoted = re.findall(r"""['"‘]([^'"’]+)['"’]""", line)
+            for word in reversed(quoted or re.findall(r"([^\s:]+)(?:: Permission denied| cannot be opened)", line)):
+                path = Path(os.path.normpath(os.path.join(self.workdir, word)))
+                if os.access(next(filter(os.path.exists, (path, *path.parents))), os.W_OK):
+                    return str(path.relative_to(self.workdir) if path.is_relative_to(self.workdir) else path)
+        return None
+
+    def as_the_users(self, text: str) -> str:
+        return text.replace(str(self.copy), self.workdir).replace(str(self._root), "")
+
+
+def _is_small(path: str) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) < _LARGEST_FILE
+
+
+def _entries(folder: str, most: int) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as inside:
+            return list(itertools.islice(inside, most))
+    except OSError:
+        return []
