@@ -76,8 +76,8 @@ class Audit:
             if not counted:
                 continue
             # A value from before the first counter says nothing of where the counting began.
-            starts = [[getattr(one, unit, None) for one in (seen.first, seen.second, seen.last)] for seen in counted]
-            starts = [list(filter(_is_finite, counters)) for counters in starts]
+            ends = ([getattr(one, unit, None) for one in (seen.first, seen.second, seen.last)] for seen in counted)
+            starts: list[list[Any]] = [list(filter(_is_finite, counters)) for counters in ends]
             strides = [counters[1] - counters[0] for counters in starts if len(counters) == 3]
             return {
                 "unit": unit,

@@ -72,6 +72,7 @@ class _Checker:
         self._sweep, self._runner, self._sandbox, self._confirm = sweep, runner, sandbox, confirm
         self._runs: list[Run] = []
         self._shared: list[str] = []
+        self._taken_up: list[str] = []  # what the first run left, if the second went on from it
         planned = 2 + len(sweep.space.searched) + 2 * bool(sweep.resume)
         self._enough = min(_LONG_ENOUGH, runner.left / (planned + 1))
         self._most = runner.left / 2
@@ -84,9 +85,12 @@ class _Checker:
             self._most = max(2 * usual.record.seconds + 2, self._enough) if usual.record.curve else self._most
             again = self._run(usual.record.params) if self._has_time_for(usual) else None
         if again and usual.written and verdicts.takes_up_the_other(usual, again):
-            self._shared += usual.written
+            self._taken_up += usual.written
+            self._runs.remove(again)
             again = self._run(usual.record.params) if self._has_time_for(usual) else None
         arrivals = {key: found for key in sweep.space.searched if (found := self._arrival(key, usual, again))}
+        if all(run.record.params == usual.record.params for run in self._runs):
+            self._shared += self._taken_up
         checks = [
             verdicts.about_runs(self._runs),
             verdicts.about_objective(sweep, self._runs),
@@ -98,7 +102,9 @@ class _Checker:
             name = ("objective" if "pruner" in doubt.message else "outputs") if doubt.kind == "no_effect" else ""
             name = _FAILS.get(doubt.kind, name)
             message = doubt.message.partition(" Look in `sweep logs")[0]
-            checks = [Check(name, False, message) if one.name == name and one.ok is not False else one for one in checks]
+            checks = [
+                Check(name, False, message) if one.name == name and one.ok is not False else one for one in checks
+            ]
         unreached = [key for key, (ok, _) in arrivals.items() if ok is False]
         runs = [usual, *(run for run in self._runs if run is not usual)]
         return CheckReport(checks, *_estimate(sweep, runs), list(dict.fromkeys(self._shared)), unreached, runs)
@@ -108,7 +114,7 @@ class _Checker:
             run = self._run(params)
             while self._may_write(run):
                 self._runs.pop()
-                self._sandbox.reset()
+                self._sandbox.restore(run.written)
                 run = self._run(params)
             if run.record.outcome not in ("diverged", "oom") or not self._has_time_for(run):
                 break
@@ -132,8 +138,7 @@ class _Checker:
         return self._runner.left > (like.record.curve[0].seconds or 0 if like.record.curve else 0) + 0.2
 
     def _run(self, params: dict[str, Any]) -> Run:
-        if self._shared:  # or what an earlier run left would hide what the parameters do
-            self._sandbox.reset()
+        self._sandbox.restore([*self._shared, *self._taken_up])  # or they would hide what the parameters do
         run = self._runner.run(params, self._enough, self._most)
         self._runs.append(run)
         # A cache is written once. A folder named after the settings is shared only by runs that have the same.
@@ -160,7 +165,7 @@ class _Checker:
     def _resume(self, usual: Run) -> Check:
         if usual.has_failed or not self._has_time_for(usual):
             return cannot_tell("resume", "no run worked" if usual.has_failed else "no time was left")
-        self._sandbox.reset()
+        self._sandbox.restore([*self._shared, *self._taken_up])
         params, values = usual.record.params, 2 if len(usual.record.curve) > 2 else 1
         paused = self._runner.run(params, self._enough, self._most, stop_at=values)
         can_go_on = not paused.has_failed and self._has_time_for(usual)

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,11 +40,21 @@ class Sandbox:
         shared += ["/proc", *(entry.path for entry in _entries("/dev", _MOST_LINKS) if not entry.is_symlink())]
         self.writable = [path for path in shared if os.path.isabs(path) and not Path(workdir).is_relative_to(path)]
         (scratch / "tmp").mkdir()
-        self.reset()
+        self._fill()
 
-    def reset(self) -> None:
-        """As the user's workdir is."""
-        shutil.rmtree(self._root, ignore_errors=True)
+    def restore(self, paths: Iterable[str]) -> None:
+        """Makes these files what they are in the user's workdir."""
+        for path in (path for path in paths if not os.path.isabs(path)):
+            target = self.copy / path
+            if not target.parent.resolve().is_relative_to(self._root):  # through a link, it is the user's own
+                continue
+            with suppress(OSError):
+                target.unlink(missing_ok=True)
+                if _is_small(original := os.path.join(self.workdir, path)):
+                    shutil.copy2(original, target)
+        self._state = self._scan()
+
+    def _fill(self) -> None:
         self.copy.mkdir(parents=True, exist_ok=True)
         real = Path(os.path.realpath(self.workdir))
         for above in real.parents:

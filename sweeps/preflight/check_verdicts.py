@@ -14,7 +14,9 @@ from sweeps.jobs.logged_params import agrees
 from sweeps.preflight.check_runs import Run, spelled
 
 _ACTS_LATE = re.compile(r"(?i)epoch|step|iter|milestone|gamma|sched|lr_?decay|min_?lr|lr_?min|final|swa|ema|round")
-_MAY_NOT_ACT = re.compile(r"(?i)patience|workers|threads|clip|grad_?norm|prefetch|pin_mem|compile|benchmark|checkpointing")
+_MAY_NOT_ACT = re.compile(
+    r"(?i)patience|workers|threads|clip|grad_?norm|prefetch|pin_mem|compile|benchmark|checkpointing"
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ def about_runs(runs: Sequence[Run]) -> Check:
         return Check("runs", False, f"With {spelled(record.params)} it ended as {record.outcome}: {record.cause}")
     if all(run.has_failed for run in runs):
         return cannot_tell("runs", "it ended when it was kept from writing")
-    whole, cut = (sum(run.record.outcome in kinds for run in runs) for kinds in (("complete", "no_metric"), ("pruned",)))
+    whole, cut = (
+        sum(run.record.outcome in kinds for run in runs) for kinds in (("complete", "no_metric"), ("pruned",))
+    )
     counts = [f"{whole} ran to the end"] * bool(whole) + [f"{cut} ran until the check stopped them"] * bool(cut)
     counts += [f"one ended as {run.record.outcome}, with {spelled(run.record.params)}" for run in failed[:1]]
     return Check("runs", True, f"The command runs: {'; '.join(counts)}.")
@@ -65,10 +69,14 @@ def about_objective(sweep: Sweep, runs: Sequence[Run]) -> Check:
         return Check("objective", True, f"{series} appears, and went from {shown(moving[0])} to {shown(moving[-1])}.")
     values = sorted({value for curve in curves for value in curve})
     if len(values) > 1:
-        return Check("objective", True, f"{series} appears, from {shown(values[0])} to {shown(values[-1])} between runs.")
+        return Check(
+            "objective", True, f"{series} appears, from {shown(values[0])} to {shown(values[-1])} between runs."
+        )
     others_move = any(a != b for run in scored[1:] for a, b in run.beside(scored[0]))
     if max(map(len, curves)) > 2 or (others_move and scored[0].is_whole):
-        return Check("objective", False, f"{series} is constant: it was {listed(values)} in every run. Is it the right series?")
+        return Check(
+            "objective", False, f"{series} is constant: it was {listed(values)} in every run. Is it the right series?"
+        )
     return cannot_tell("objective", f"{series} appears, but was {listed(values)} each time")
 
 
@@ -107,7 +115,9 @@ def about_parameters(verdicts: dict[str, tuple[bool | None, str]]) -> Check:
     arrived = [key for key, (ok, _) in verdicts.items() if ok]
     rest = f" {listed(arrived)} reach{'es' * (len(arrived) == 1)} the trainer." if arrived else ""
     if reasons(False):
-        return Check("parameters", False, f"{reasons(False)}. See that the command passes it on, and that it is used.{rest}")
+        return Check(
+            "parameters", False, f"{reasons(False)}. See that the command passes it on, and that it is used.{rest}"
+        )
     if reasons(None):
         return Check("parameters", None, f"Cannot tell: {reasons(None)}.{rest}")
     return Check("parameters", True, rest.strip() or "No parameter has two values.")
@@ -118,7 +128,9 @@ def takes_up_the_other(first: Run, second: Run) -> bool:
     one, other = first.record.evidence, second.record.evidence
     is_later = (other.first or 0) > (one.first or 0) + (one.stride or math.inf) / 2 and one.unit == "epoch"
     did_less = first.is_whole and 2 * sum(map(len, second.series.values())) < sum(map(len, first.series.values()))
-    return is_later or did_less or bool(other.resumed and not one.resumed) or (second.has_failed and not first.has_failed)
+    return (
+        is_later or did_less or bool(other.resumed and not one.resumed) or (second.has_failed and not first.has_failed)
+    )
 
 
 def about_outputs(runs: Sequence[Run], shared: Sequence[str]) -> Check:
