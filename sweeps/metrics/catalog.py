@@ -157,6 +157,7 @@ def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:
     readings: list[Callable[[SeriesEntry], bool]] = [
         lambda entry: entry.name == asked,
         lambda entry: entry.local_name in (asked, stem),
+        lambda entry: _letters(entry.local_name) == _letters(stem),
         lambda entry: in_phase(entry) and _letters(entry.label) == _letters(label),
         lambda entry: _letters(metric) in map(_letters, entry.labels),
         lambda entry: in_phase(entry) and _letters(entry.local_name.removeprefix(f"{entry.phase}/")) == _letters(label),

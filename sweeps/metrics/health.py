@@ -4,7 +4,7 @@ import math
 import re
 
 from sweeps.metrics.catalog import SeriesEntry
-from sweeps.metrics.vocabulary import HELD_OUT, is_loss, words
+from sweeps.metrics.vocabulary import HELD_OUT, is_loss, word_set, words
 
 # How many NaN or infinite losses in a row are divergence. Mixed precision overflows for a few steps and recovers.
 DIVERGED_EPOCHS = 3
@@ -24,7 +24,8 @@ _GAVE_UP = re.compile(
     r"|invalid loss, terminating|NanLossDuringTraining|diverged with loss"
 )
 _EXCEPTION = re.compile(
-    r"^(?:\S{0,30}[:\]] ?)?\s?(?:[\w.]+\.)?(?:\w*(?:[a-zA-Z]Error|Exception)|Exception|KeyboardInterrupt)(?::\s|:?$)"
+    r"^(?:\S{0,30}[:\]] ?)?(?:\s*[│|] +|\s?)"
+    r"(?:[\w.]+\.)?(?:\w*(?:[a-zA-Z]Error|Exception)|Exception|KeyboardInterrupt)(?::\s|:?$)"
 )
 _WRAPPER = re.compile(r"ChildFailedError|CalledProcessError|ProcessExitedException|ProcessRaisedException")
 _FATAL = re.compile(
@@ -32,6 +33,9 @@ _FATAL = re.compile(
     r"|\d Killed\b|^Aborted\b|exited on signal|(?:killed|terminated) (?:by|with) signal|Check fail(?:ed|ure)"
     r"|(?:exit|exited with)(?: exit)? (?:code|status):? -?[1-9]|(?:srun|slurmstepd): error|CANCELLED AT"
     r"|command not found|can't open file|^\S+: error: |^panic: |' panicked at |^Execution halted|CUDA error"
+    r"|exits with return code = -?[1-9]"
+    r"|^\s*[│┃|] +(?i:error\b|unrecogni[sz]ed|no such |invalid |missing |required (?:option|arg)|unknown (?:option|arg)"
+    r"|got unexpected)(?![^|]*\d[^|]*\|)(?!.*[│┃|].*[│┃|])"
 )
 _COMPLAINT = re.compile(r"\b(?:ERROR|FATAL|CRITICAL)\b|^\s*(?i:error|fatal):")
 _TRACEBACK = "Traceback (most recent call last)"
@@ -39,6 +43,18 @@ _IGNORED = re.compile(r"Exception ignored|--- Logging error ---|Error in atexit"
 _SUCCESS = re.compile(
     r"(?i)exit code 0\b|\btraining (?:is |has )?(?:complete|finished|done)|finished training|^\W*all done|job success"
 )
+
+
+# Each of those signs holds one of these, which are much faster to look for.
+_CLUES = word_set(
+    "memory oom exhausted alloc memlimit loss diverged invalid error exception interrupt traceback fault dumped "
+    "illegal terminat killed abort signal fail exit cancelled found can't panic halted fatal critical training "
+    "done success │ ┃"
+)
+
+
+def may_have_sign(line: str) -> bool:
+    return any(map(line.lower().__contains__, _CLUES))
 
 
 def sign_in(line: str) -> str | None:
@@ -80,6 +96,7 @@ class Health:
 
     def __init__(self) -> None:
         self.metric_lines = 0
+        self.errors = 0  # lines that told of one
         self.ended = False
         self.failure: str | None = None
         self._failure_sign = ("complaint", -1)  # and the count of metric lines before it
@@ -104,9 +121,10 @@ class Health:
         elif sign == "ignored" or self._ignoring:
             self._ignoring = sign in ("ignored", "traceback")
         else:
+            self.errors += sign != "complaint"
             last_sign, then = self._failure_sign
             if then != now or self._TELLING[sign] >= self._TELLING[last_sign] + (sign in ("oom", "fatal")):
-                self.failure, self._failure_sign = line.strip()[:500], (sign, now)
+                self.failure, self._failure_sign = line.strip(" \t\r\x0b│┃|")[:500], (sign, now)
             if sign == "oom":
                 self._oom = (self.failure or line, now)
             elif sign == "exception" and self._oom and self._oom[1] != now:

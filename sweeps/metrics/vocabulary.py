@@ -22,25 +22,25 @@ _COUNTER_WORDS = {
 _COUNTERS = {word: kind for kind, words in _COUNTER_WORDS.items() for word in words.split()}
 
 
-def _set(words: str) -> frozenset[str]:
+def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_NOT_COUNTING = _set(
+_NOT_COUNTING = word_set(
     "per best max min total num n number warmup warm every start begin last save log print decay patience skipped "
     "nan stop stopping resume accumulation accum micro interval time sec ms s init load freeze from until next lr"
 )
-_TOTALS_SO_FAR = _set("total_timesteps num_timesteps num_updates total_env_interacts timesteps_total env_steps")
-STOP_WORDS = _set("a an the of on in at for is was are with after over to and this by has have been now its got")
-FILLER_WORDS = _set("set data dataset split network model net images samples examples phase mode")
-CLOSING_WORDS = _set("done finished complete completed end ended ends took summary results result metrics stats")
-OTHER_SPLITS = _set("holdout heldout held oof oob cv")
-SELECTING_WORDS = _set("horizon k snr head expert branch exit subject site category cluster group view shot model")
-THRESHOLD_WORDS = _set("threshold thresh thr")
-BEST_WORDS = _set("best highest lowest 最佳 最好 最优")
+_TOTALS_SO_FAR = word_set("total_timesteps num_timesteps num_updates total_env_interacts timesteps_total env_steps")
+STOP_WORDS = word_set("a an the of on in at for is was are with after over to and this by has have been now its got")
+FILLER_WORDS = word_set("set data dataset split network model net images samples examples phase mode")
+CLOSING_WORDS = word_set("done finished complete completed end ended ends took summary results result metrics stats")
+OTHER_SPLITS = word_set("holdout heldout held oof oob cv")
+SELECTING_WORDS = word_set("horizon k snr head expert branch exit subject site category cluster group view shot model")
+THRESHOLD_WORDS = word_set("threshold thresh thr")
+BEST_WORDS = word_set("best highest lowest 最佳 最好 最优")
 SAME_WORDS = {"accuracy": "acc", "perplexity": "ppl", "average": "avg", "mean": "avg", "precision": "prec"}
 
-_RESULT_WORDS = _set("result value y output quality latency regret utility profit distance residual")
+_RESULT_WORDS = word_set("result value y output quality latency regret utility profit distance residual")
 
 _LOSS = r"\w*loss(?:es)?|nll|xent|ce|bce|crossentropy|logloss|smoothl1|mse|cost|损失值?|損失|손실|потери|pérdida|perte"
 _METRIC = re.compile(
@@ -52,18 +52,18 @@ _METRIC = re.compile(
     r"|.*(?:损失|准确率|精度|正确率|精确率|召回率|误差|得分|正解率|정확도|точность).*)\d*"
 )
 _LOSS_WORD = re.compile(rf"(?:{_LOSS}|.*损失.*)\d*")
-_SETTING_WORDS = _set(
+_SETTING_WORDS = word_set(
     "size bs batchsize seed momentum decay wd dropout warmup epochs iters iterations steps workers layers heads dim "
     "hidden gamma beta beta1 beta2 betas alpha eps epsilon lambda weight weights coef coeff factor scale smoothing "
     "patience interval freq frequency every threshold thresh clip num n number classes gpu gpus device rank port "
     "path dir optimizer scheduler amp fp16 bf16 params parameters length len depth width temperature version ratio "
     "accumulation channels id pid margin tol tolerance count split frac fraction portion pct prob"
 )
-_AVERAGES = _set("mean avg average")
-_AMOUNTS = _set("length len steps count num number")
-_DIAGNOSTIC_WORDS = _set("grad gradient gradnorm gnorm scale overflow skipped")
-_RATE_WORDS = _set("lr learningrate lrate 学习率")
-_CLOCK_WORDS = _set(
+_AVERAGES = word_set("mean avg average")
+_AMOUNTS = word_set("length len steps count num number")
+_DIAGNOSTIC_WORDS = word_set("grad gradient gradnorm gnorm scale overflow skipped")
+_RATE_WORDS = word_set("lr learningrate lrate 学习率")
+_CLOCK_WORDS = word_set(
     "time elapsed runtime duration speed mem memory eta sec secs second seconds ms ips fps wps it s took wall 耗时 时间"
 )
 _CUT_OFF = re.compile(r"(?i)(?:top[ _-]*|\brank-|\b[rp]@)[\d\U000f0000-\U000fffff]")

@@ -3,17 +3,19 @@
 import re
 from typing import NamedTuple
 
-from sweeps.metrics.log_parser.skeleton import ANY, MARK, STAMP, WHOLE, slot
+from sweeps.metrics.log_parser.skeleton import ANY, MARK, MARKS, STAMP, WHOLE, slot
 from sweeps.metrics.vocabulary import counter_kind, words
 
 _RATE = rf"(?:{ANY}|\?) ?[kMG]? ?(?:\w+/s\b|s/\w+)"
 _TIMES = rf"\[(?:{STAMP}|{WHOLE}:{WHOLE})[^,\]]*(?:, *{_RATE})?(?P<postfix>(?:[^\[\]]|\[[^\[\]]*\])*)(?:\]|$)"
 TQDM = re.compile(rf"(?:{ANY}% ?(?:\|[^|]*\|)? *|\|[^|\w]*\| *)(?P<at>{ANY})[kMG]?/(?P<of>{ANY}|\?)[kMG]? {_TIMES}")
 _ENDLESS = re.compile(rf"(?P<at>{WHOLE})(?P<of>)[a-z]{{2,8}} {_TIMES}")
+_GARBLED = rf"[^\x00-\x3e\x40-\x7f{MARKS}]"  # of a bar that went through another code page
 _DRAWN = re.compile(
     rf"\[(?! *{WHOLE})[=>.#* -]{{4,}}(?P<inside>{WHOLE}/{WHOLE})?[=>.#* -]*\]"
     r"|\|[#=>█▉▊▋▌▍▎▏░▒▓ .-]{8,}\|(?<!-{8}\|)"
     r"|[━╸╺█▉▊▋▌▍▎▏░▒▓■□][━─╸╺█▉▊▋▌▍▎▏░▒▓■□]{4,}|(?<=% )─{5,}"
+    rf"|(?<=[%{MARKS}] )(?={_GARBLED}{{0,12}}?(?P<unit>{_GARBLED}{{1,3}})(?P=unit){{3}}){_GARBLED}+"
 )
 _FRACTION = re.compile(rf"(?P<at>{WHOLE}) ?/ ?(?P<of>{WHOLE}|Unknown)")
 _SUMMARY = re.compile(rf"\s*(?P<at>{WHOLE})/(?P<of>{WHOLE}|Unknown)(?= - {ANY}s - |\s*$)")

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from sweeps.metrics.health import Health
 from sweeps.metrics.lines import NESTED, REDRAWN
 from sweeps.metrics.log_parser.headings import Heading
 from sweeps.metrics.log_parser.skeleton import slot
@@ -21,6 +22,7 @@ class _Drawing:
     of: float | None
     epoch: float | None
     heading: Heading | None
+    errors: int  # in the log, when it was first drawn so
     is_overlaid: bool = False  # a bar runs under it, after which it is drawn once more
 
     @property
@@ -39,7 +41,8 @@ def _key(template: Template) -> Hashable:
 
 
 class Drawings:
-    def __init__(self, tracker: Tracker) -> None:
+    def __init__(self, tracker: Tracker, health: Health) -> None:
+        self._health = health
         self._tracker = tracker
         self.held: dict[Hashable, _Drawing] = {}
         self._counted: dict[Hashable, tuple[object, ...]] = {}
@@ -59,7 +62,14 @@ class Drawings:
             self._counted.pop(key, None)
             return
         was_overlaid = key in self.held and self.held[key].is_overlaid and template.ending == REDRAWN
-        new = self.held[key] = _Drawing(template, numbers, line, at, of, epoch, tracker.router.heading, was_overlaid)
+        health, last = self._health, self.held.get(key)
+        new = _Drawing(template, numbers, line, at, of, epoch, tracker.router.heading, health.errors, was_overlaid)
+        self.held[key] = new
+        # A bar is drawn once more as its program dies. Only one that moves on after that is a sign of life.
+        if last and last.reading == new.reading:
+            new.errors = last.errors
+        elif last and last.errors == health.errors:
+            health.metric_lines += any(one.is_metric for one in template.says.fields)
         is_final = bar and bar.is_summary and any(one.phase in HELD_OUT for one in template.says.fields)
         if is_final and new.is_complete and not template.ending:
             self._count(key)
@@ -95,6 +105,9 @@ class Drawings:
             return  # a finished bar that a message made draw itself again
         self._counted[key] = drawing.reading
         now, tracker.router.heading = tracker.router.heading, drawing.heading
+        metric_lines = self._health.metric_lines
         tracker.record(drawing.template, drawing.numbers, drawing.line)
+        if not (drawing.is_complete and drawing.errors == self._health.errors):
+            self._health.metric_lines = metric_lines
         if now is not drawing.heading:
             tracker.router.heading = now

@@ -3,29 +3,15 @@
 import re
 from typing import NamedTuple
 
+from sweeps.metrics.log_parser import toolkits
 from sweeps.metrics.log_parser.skeleton import OPAQUE, STAMP, WHOLE
-from sweeps.metrics.vocabulary import FILLER_WORDS, PHASES, STOP_WORDS, is_counter_word, phase_in, words
+from sweeps.metrics.vocabulary import FILLER_WORDS, PHASES, STOP_WORDS, is_counter_word, phase_in, word_set, words
 
-_STARTING = {
-    "start",
-    "starting",
-    "started",
-    "starts",
-    "model",
-    "begin",
-    "beginning",
-    "running",
-    "run",
-    "resuming",
-    "continue",
-    "loop",
-    "开始",
-}
+_STARTING = word_set("start starting started starts model begin beginning running run resuming continue loop 开始")
 _REPORTING = {"result", "results", "metrics", "performance", "summary", "final", "stats", "report", "scores", "best"}
 _ENDING = {"finished", "done", "complete", "completed", "end", "ended"}
 _IS_A_VALUE = re.compile(rf"{OPAQUE}|[:=] *{STAMP}|_\w+ *[:=] *\S|\(\{{|[({{\[]\s*$|^  +\w+_\w+: *$")
 _SUBJECT = re.compile(r"(?i)\W*(?:\w+ ){0,2}(?:metric|task|dataset|domain|type)(?:: *| (?=[*'\"]))\W?([a-z][\w-]*)\W*")
-_OF_A_CHECKPOINT = re.compile(rf"(?i)\W*(?:validat|evaluat|test)ing \S*{OPAQUE}\W*")
 _NUMBERED = re.compile(rf"\s*\w+(?: (?:set|data|samples|examples|images))?:? +{WHOLE}\s*")
 _CHORES = re.compile(
     r"(?:load|download|prepar|build|creat|sav|read|process|pars|generat|skip|us|split|sanity|init|tokeniz|map|cach)"
@@ -51,7 +37,7 @@ def as_heading(text: str, of_bar: bool) -> Heading | None:
         return RECAP
     if subject := _SUBJECT.fullmatch(text):
         return Heading(PHASES.get(subject[1].lower()), subject[1].lower(), True, is_subject=True)
-    if _OF_A_CHECKPOINT.fullmatch(text):
+    if toolkits.find("final", text):
         return Heading(None, "final", True, is_subject=True)
     if not said or len(said) > 8 or _IS_A_VALUE.search(text) or any(map(_CHORES.fullmatch, said)):
         return None

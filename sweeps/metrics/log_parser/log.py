@@ -6,23 +6,27 @@ from itertools import takewhile
 
 from sweeps.metrics.health import sign_in
 from sweeps.metrics.lines import BAD_BYTE, MAX_LINE_LENGTH, LineSplitter
+from sweeps.metrics.log_parser.asides import Asides
 from sweeps.metrics.log_parser.blocks import Box, BrokenTensor, SpreadDict, ends_in_a_tensor, opens_a_dict
 from sweeps.metrics.log_parser.drawings import Drawings
 from sweeps.metrics.log_parser.preamble import Preamble
+from sweeps.metrics.log_parser.prose import without_prose
 from sweeps.metrics.log_parser.sentences import LIST
 from sweeps.metrics.log_parser.skeleton import ANY, NUMBER, mask_ids, matcher, restore
 from sweeps.metrics.log_parser.tables import Header, columns_for, with_spaced_commas
-from sweeps.metrics.log_parser.templates import Template, analyse
+from sweeps.metrics.log_parser.templates import WRAPPED, Template, analyse
 from sweeps.metrics.log_parser.tracker import Tracker
 from sweeps.metrics.parse_state import ParseState
 from sweeps.metrics.patterns import PatternReader
+from sweeps.metrics.vocabulary import HELD_OUT
 
 _MAX_TEMPLATES = 10_000
 _MAX_TEMPLATE_CHARACTERS = 4_000_000
+_KINDS_BEFORE_CUTTING_PROSE = 200
 _KEPT_HEADERS = 4
 _USES_BEFORE_COMPILING = 200
 _SHORTEST_RUN, _LONGEST_RUN = 8, 256
-_LONE_VALUE = re.compile(rf"\s*(?:{ANY}%?|\[ *{LIST.pattern})\s*")
+_LONE_VALUE = re.compile(rf"\s*(?:{ANY}%?|\[ *{LIST.pattern})\s*|{WRAPPED} *{ANY} .*")
 
 
 def _split(line: str) -> tuple[tuple[str | None, ...], list[str]]:
@@ -40,9 +44,11 @@ class Log:
         self._templates: dict[tuple[str | None, ...], Template] = {}
         self._template_characters = 0
         self._has_ids = False  # the last line that was looked up had one
+        self._prose_kinds = 0  # of line, learnt although they were mostly text
+        self._asides = Asides()
         self._previous = analyse(("",))
         self._tracker = Tracker(state, source)
-        self._drawings = Drawings(self._tracker)
+        self._drawings = Drawings(self._tracker, state.health)
         self._preamble = Preamble(state, self._tracker)
         self._patterns = PatternReader(state, source) if state.patterns else None
         self._headers: deque[Header] = deque(maxlen=_KEPT_HEADERS)
@@ -65,7 +71,7 @@ class Log:
     def _read_lines(self, lines: list[str], stream: int, patterns: PatternReader | None = None) -> None:
         """Logs repeat themselves, so each line is first tried against what followed the last one before."""
         tracker, preamble, blocks, held = self._tracker, self._preamble, self._blocks, self._drawings.held
-        index = 0
+        asides, index = self._asides, 0
         while index < len(lines):
             line = lines[index]
             index += 1
@@ -77,7 +83,7 @@ class Log:
                 else:
                     template, numbers = self._look_up(line)
                 self._previous = template
-                if not (template.is_plain and preamble.is_over) or blocks or held:
+                if not (template.is_plain and preamble.is_over) or blocks or held or asides.kind:
                     self._read_line(template, numbers, line, stream)
                 else:
                     if previous.awaits_value:
@@ -103,6 +109,14 @@ class Log:
     def _look_up(self, line: str) -> tuple[Template, list[str]]:
         key, numbers = ((), []) if self._has_ids else _split(line)
         template = self._templates.get(key)
+        if (
+            template is None
+            and self._prose_kinds >= _KINDS_BEFORE_CUTTING_PROSE
+            and (cut := without_prose(line)) != line
+        ):
+            line = cut
+            key, numbers = _split(line)
+            template = self._templates.get(key)
         if template is None or template.has_ids:
             masked = mask_ids(line)
             self._has_ids = masked != line
@@ -126,6 +140,7 @@ class Log:
 
     def _learn(self, key: tuple[str | None, ...], line: str) -> Template:
         self._template_characters += len(line)
+        self._prose_kinds += (len(line.split()) > 4 and not line[0].isspace()) or not line.isascii()
         if len(self._templates) >= _MAX_TEMPLATES or self._template_characters > _MAX_TEMPLATE_CHARACTERS:
             self._templates.clear()
             self._template_characters = 0
@@ -145,8 +160,14 @@ class Log:
             return
         if template.sign and (sign := sign_in(line)):  # again: an exit code of 0 is no failure
             self._state.health.see(sign, line)
+            if sign in ("traceback", "exception", "oom", "fatal"):
+                self._asides.kind = "error"
             if sign not in ("success", "complaint"):
                 return
+        is_training = self._preamble.is_over
+        if (self._asides.kind or not is_training) and self._asides.covers(template, numbers, is_training):
+            self._preamble.keep_settings(template, numbers)
+            return
         if self._joins_block(template, numbers, stream) or self._joins_label(template, numbers, stream):
             return
         if self._headers and "," in self._headers[0].line and (spaced := with_spaced_commas(template.body, numbers)):
@@ -167,9 +188,19 @@ class Log:
         elif not template.is_blank:
             if self._drawings.held:
                 self._drawings.before(template, numbers)
+            self._notice_restart(template)
             if template.speaks_of_a_run or (template.names_a_setting and not template.says.is_counted):
                 self._tracker.run_announced_at = self._tracker.epoch
             self._preamble.read(template, numbers, line)
+
+    def _notice_restart(self, template: Template) -> None:
+        """A program that says again what it said before it trained has started again."""
+        if template.says.is_counted or (template.heading and template.heading.phase in HELD_OUT):
+            return
+        if not self._preamble.is_over:
+            template.is_opening = True
+        elif template.is_opening:
+            self._tracker.router.has_restarted = True
 
     def _joins_block(self, template: Template, numbers: list[str], stream: int) -> bool:
         block = self._blocks.get(stream)
@@ -196,11 +227,12 @@ class Log:
 
     def _joins_label(self, template: Template, numbers: list[str], stream: int) -> bool:
         label = self._labels.pop(stream, None)
-        if template.awaits_value:
-            self._labels[stream] = restore(template.body, numbers)
-        elif label and _LONE_VALUE.fullmatch(template.body):
-            self._read_lines([f"{label} {restore(template.body, numbers)}"], stream)
+        if label and _LONE_VALUE.fullmatch(template.body):
+            self._read_lines([f"{label} {restore(template.body, numbers).strip()}"], stream)
             return True
+        if template.awaits_value:
+            line = restore(template.body, numbers)
+            self._labels[stream] = WRAPPED + line.split()[-1] if template.bar or template.says.fields else line
         return False
 
     def _end_block(self, stream: int) -> None:

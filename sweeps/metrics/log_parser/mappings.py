@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from sweeps.metrics.log_parser.sentences import LIST, TAIL, read_sentence
 from sweeps.metrics.log_parser.skeleton import ANY, MARK, is_decimal, slot
 from sweeps.metrics.log_parser.statement import Statement
-from sweeps.metrics.vocabulary import HELD_OUT, PHASES, counter_kind, is_metric, phase_in, words
+from sweeps.metrics.vocabulary import HELD_OUT, PHASES, counter_kind, is_metric, phase_in, word_set, words
 
 MAPPING_START = re.compile(r"""\{\s*u?["'][^"']{1,200}["']\s*[:=]|\[\(u?'[^']{1,200}',""")
 _TOKEN = re.compile(r"""u?"((?:[^"\\]|\\.)*)"|u?'([^']*)'|([{}\[\]():,=])|([^\s{}\[\]():,='"][^{}\[\]():,='"]*)""")
@@ -15,19 +15,7 @@ _SINGLE = re.compile(rf"\[\s*({ANY})\s*\]")
 _LISTED = re.compile(rf"(?<=['\"]:) *(?:array\()?\[ *({LIST.pattern})(?:(?:, dtype=\w+)?\))?")
 _NAME_KEYS = {"metric", "name", "tag", "key", "metric_name"}
 _GROUP_KEYS = {"dataset", "task", "event", "type", "split", "mode", "phase", "stage", "set", "prefix", "subset"}
-_WRAPPERS = {
-    "metrics",
-    "metric",
-    "data",
-    "results",
-    "result",
-    "stats",
-    "logs",
-    "metadata",
-    "values",
-    "value",
-    "scalars",
-}
+_WRAPPERS = word_set("metrics metric data results result stats logs metadata values value scalars")
 _STAMP_KEYS = {"timestamp", "time_ms", "ts", "lineno", "pid", "wall_time", "date", "v_num", "eta"}
 
 

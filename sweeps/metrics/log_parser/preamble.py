@@ -17,7 +17,7 @@ _MAX_REPEATS = 2000
 _CHANGES_OF_A_METRIC = 10
 
 
-class _Doubt(NamedTuple):
+class _Undecided(NamedTuple):
     template: Template
     numbers: list[str]
     line: str
@@ -34,10 +34,10 @@ class Preamble:
         self._config = state.config
         self._tracker = tracker
         self._settings = LoggedSettings()
-        self._doubts: dict[Hashable, _Doubt] = {}
+        self._undecided: dict[Hashable, _Undecided] = {}
         self._has_metrics = False
         self._has_counted = False
-        self._is_lone_doubt = False
+        self._stands_alone = False
         self._training_lines = 0
         self.is_over = False
 
@@ -46,7 +46,7 @@ class Preamble:
         if self.is_over:
             if template.names_a_setting and not says.is_counted:
                 self._keep(template, numbers, only_settings=not template.is_settings)
-            self._believe(self._doubts.pop(_identity(template), None) if self._doubts else None)
+            self._believe(self._undecided.pop(_identity(template), None) if self._undecided else None)
             self._pass_on(template, numbers, line)
         elif self._is_training(template, numbers):
             if template.names_a_setting and not says.is_counted:
@@ -55,9 +55,9 @@ class Preamble:
             if says.is_counted and not self._has_counted:
                 self._has_counted = True
                 # Only the line just before may be part of the first epoch, and only if it comes again.
-                last = list(self._doubts.items())[-1:] if self._is_lone_doubt else []
-                self._doubts = dict(last)
-            self._believe(self._doubts.pop(_identity(template), None))
+                last = list(self._undecided.items())[-1:] if self._stands_alone else []
+                self._undecided = dict(last)
+            self._believe(self._undecided.pop(_identity(template), None))
             self._pass_on(template, numbers, line)
             self._training_lines += 1
             self.is_over = says.is_counted and (self._has_metrics or says.epoch is not None)
@@ -65,6 +65,11 @@ class Preamble:
             self._settings.interrupt()
         else:
             self._read_setting(template, numbers, line)
+
+    def keep_settings(self, template: Template, numbers: list[str]) -> None:
+        """Of a line that holds no metric, whatever it sounds like."""
+        if not self.is_over:
+            self._keep(template, numbers, only_settings=True)
 
     def _is_training(self, template: Template, numbers: list[str]) -> bool:
         says, settings = template.says, self._settings
@@ -89,13 +94,13 @@ class Preamble:
     def _read_setting(self, template: Template, numbers: list[str], line: str) -> None:
         says, settings = template.says, self._settings
         identity = _identity(template)
-        doubt = self._doubts.get(identity)
-        if doubt and (_is_news(doubt, template, numbers) or len(doubt.earlier) >= _MAX_REPEATS):
+        held = self._undecided.get(identity)
+        if held and (_is_news(held, template, numbers) or len(held.earlier) >= _MAX_REPEATS):
             self._has_metrics = True
-            self._believe(self._doubts.pop(identity))
+            self._believe(self._undecided.pop(identity))
             self._tracker.record(template, numbers, line)
             return
-        self._is_lone_doubt = not (settings.in_block or settings.announced)
+        self._stands_alone = not (settings.in_block or settings.announced)
         keys = self._keep(template, numbers, only_settings=template.is_noise)
         if not keys:
             is_heading = (
@@ -104,14 +109,14 @@ class Preamble:
             settings.announced = bool(is_heading) or (settings.announced and template.body.rstrip().endswith(":"))
         if any("." in key for key in keys) and template.body[:1].isspace() and any(map(is_setting, keys)):
             self._tracker.router.heading = None  # `TRAIN:` was a section of the config
-        if not says.is_counted and template.heading and (self._is_lone_doubt or not template.heading.is_subject):
+        if not says.is_counted and template.heading and (self._stands_alone or not template.heading.is_subject):
             self._tracker.advance(template, numbers)
         could_be_metric = not says.is_counted and not all(is_setting(one.label) for one in says.fields)
-        if could_be_metric and len(self._doubts) < _MAX_SETTINGS:
-            earlier = doubt.earlier if doubt else []
-            earlier += [doubt[:3]] if doubt else []
-            self._doubts.pop(identity, None)
-            self._doubts[identity] = _Doubt(template, numbers, line, keys, settings.announced, earlier)
+        if could_be_metric and len(self._undecided) < _MAX_SETTINGS:
+            earlier = held.earlier if held else []
+            earlier += [held[:3]] if held else []
+            self._undecided.pop(identity, None)
+            self._undecided[identity] = _Undecided(template, numbers, line, keys, settings.announced, earlier)
 
     def _keep(self, template: Template, numbers: list[str], only_settings: bool) -> list[str]:
         """Before training, a later value overrides an earlier one. After, the learning rate moves on its own."""
@@ -133,33 +138,33 @@ class Preamble:
         if template.says.fields:
             self._tracker.record(template, numbers, line)
 
-    def _believe(self, doubt: _Doubt | None, stays_a_setting: bool = False) -> None:
-        if doubt:
-            for key in [] if stays_a_setting else doubt.keys:
+    def _believe(self, held: _Undecided | None, stays_a_setting: bool = False) -> None:
+        if held:
+            for key in [] if stays_a_setting else held.keys:
                 if not is_setting(key):
                     self._config.pop(key, None)
-            for template, numbers, line in [*doubt.earlier, doubt[:3]]:
+            for template, numbers, line in [*held.earlier, held[:3]]:
                 self._tracker.record(template, numbers, line)
 
     def close(self, has_failed: bool) -> None:
-        doubts = list(self._doubts.values())
-        for doubt in [] if has_failed or self.is_over else doubts:
-            fields = doubt.template.says.fields
-            is_answer = not doubt.is_announced and len(fields) == 1 and is_result(fields[0].label)
-            if is_answer or any(one.is_measured for one in fields) or (doubt is doubts[-1] and not self._has_metrics):
-                self._believe(doubt)
+        undecided = list(self._undecided.values())
+        for held in [] if has_failed or self.is_over else undecided:
+            fields = held.template.says.fields
+            is_answer = not held.is_announced and len(fields) == 1 and is_result(fields[0].label)
+            if is_answer or any(one.is_measured for one in fields) or (held is undecided[-1] and not self._has_metrics):
+                self._believe(held)
             elif not self._has_metrics and any(
-                is_decimal(one.mark) or one.is_metric or not doubt.is_announced for one in fields
+                is_decimal(one.mark) or one.is_metric or not held.is_announced for one in fields
             ):
-                self._believe(doubt, stays_a_setting=True)  # nothing says which it is
+                self._believe(held, stays_a_setting=True)  # nothing says which it is
 
 
 def _identity(template: Template) -> Hashable:
     return (*template.says.head, *(one.key for one in template.says.fields))
 
 
-def _is_news(doubt: _Doubt, template: Template, numbers: list[str]) -> bool:
-    is_often = len(doubt.earlier) >= _CHANGES_OF_A_METRIC
+def _is_news(held: _Undecided, template: Template, numbers: list[str]) -> bool:
+    is_often = len(held.earlier) >= _CHANGES_OF_A_METRIC
     return any(
         (
             new.is_metric
@@ -169,6 +174,6 @@ def _is_news(doubt: _Doubt, template: Template, numbers: list[str]) -> bool:
                 and template.body[:1] not in " \t"
             )
         )
-        and numbers[slot(new.mark)] != doubt.numbers[slot(old.mark)]
-        for old, new in zip(doubt.template.says.fields, template.says.fields, strict=True)
+        and numbers[slot(new.mark)] != held.numbers[slot(old.mark)]
+        for old, new in zip(held.template.says.fields, template.says.fields, strict=True)
     )

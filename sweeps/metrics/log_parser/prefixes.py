@@ -3,20 +3,16 @@
 import re
 from typing import NamedTuple
 
+from sweeps.metrics.log_parser import toolkits
 from sweeps.metrics.log_parser.skeleton import ANY, DECIMAL, MARK, MARKS, STAMP, WHOLE
 from sweeps.metrics.vocabulary import HELD_OUT, PHASES, is_counter_word, is_metric, phase_in, words
 
-_RANK = re.compile(
-    rf"\s*(?:\[(?i:rank|default|gpu|worker|proc)[ _:=]*(?P<a>\d+|{WHOLE})(?:/{WHOLE})?\]:?"
-    rf"|\[{WHOLE},(?P<b>{WHOLE})\]<std\w+>:|\[(?P<c>{WHOLE})\]<std\w+>:|\([\w.]+ pid={WHOLE}[^)]*\)"
-    rf"|\[[\w.-]+:(?P<f>{WHOLE})/{WHOLE}\](?= {STAMP})|\] \((?P<e>{WHOLE})/{WHOLE}\)(?= Epoch )"
-    rf"|(?P<d>{WHOLE}): (?=\W{{0,3}}(?i:epoch|step|iter|rank|{STAMP}|INFO)))"
-)
+_RANK = re.compile(rf"\s*\[(?i:rank|default|gpu|worker|proc)[ _:=]*(\d+|{WHOLE})(?:/{WHOLE})?\]:?")
 _ANCHOR = re.compile(
     rf"{STAMP}+|\b(?:INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL|NOTICE|SUCCESS)\b(?![:= ]*{DECIMAL}(?!\S*\]))"
     r"|\[(?i:info|debug)\s*\]"
     rf"|[\w./-]+\.(?:py|cc|cpp|cu|h|hpp|go|lua)(?::[\w<>]+)?(?:[:,(\[ ]+(?:line:? ?)?{WHOLE}\)?)"
-    rf"|\(\w+:{WHOLE}\)(?= [A-Z]{{4}})|^LOG \(\S+:{WHOLE}\)"
+    rf"|\(\w+:{WHOLE}\)(?= [A-Z]{{4}})"
     rf"|[\w.]+:[\w<>]+:{WHOLE}(?= - )|(?<={STAMP} )(?!(?i:epoch|step|iter|batch))\w+:{WHOLE}(?=\] )"
 )
 _LOGGER = re.compile(
@@ -38,8 +34,10 @@ def find_prefix(stamped: str) -> Prefix:
     """`stamped` is a skeleton whose timestamps are masked."""
     end, rank, phase = 0, None, None
     while True:
-        if found := _RANK.match(stamped, end):
+        if found := _RANK.match(stamped, end) or toolkits.find("rank", stamped, end):
             rank = rank or next(filter(None, found.groups()), None)
+        elif found := toolkits.find("prefix", stamped, end):
+            pass
         elif (found := _ANCHOR.search(stamped, end, end + 3 * _REACH)) and _is_padding(
             stamped[end : found.start()], end
         ):

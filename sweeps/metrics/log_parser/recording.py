@@ -1,15 +1,25 @@
 """Turns the lines of a track into observations, once each however many ranks print them."""
 
+import math
+
+from sweeps.metrics.log_parser.skeleton import slot
 from sweeps.metrics.log_parser.templates import Template
 from sweeps.metrics.log_parser.tracks import Moment, Namer, Track
 from sweeps.metrics.log_parser.values import computed, number
 from sweeps.metrics.observations import Observation
 from sweeps.metrics.parse_state import ParseState
+from sweeps.metrics.vocabulary import is_loss
 
 _MAX_PLANS = 2000
-_TWINS_TO_WARN_OF = 2
-_LINES_WITHOUT_ECHO = 3
+_LOOKALIKES_TO_WARN_OF = 2
+_LINES_WITHOUT_REPEAT = 3
 _new = tuple.__new__  # twice as fast as calling Observation
+
+
+def _has_a_placeholder(template: Template, numbers: list[str]) -> bool:
+    """Only the last stage of a pipeline knows the loss, and the others print -1."""
+    losses = [number(numbers[slot(one.mark)]) for one in template.says.fields if is_loss(one.label)]
+    return bool(losses) and all(loss < 0 and loss.is_integer() for loss in losses)
 
 
 class Recorder:
@@ -23,7 +33,7 @@ class Recorder:
         moment = (-1 if epoch is None else epoch, -1 if step is None else step)
         if moment > track.moment:
             if track.is_varied:
-                self._watch_for_twins(track)
+                self._watch_for_lookalikes(track)
             track.is_varied, track.lines_before = False, track.lines
         elif self._is_repeat(track, template, numbers, moment):
             return
@@ -36,7 +46,7 @@ class Recorder:
         track.recent.append((moment, template, numbers))
         track.lines += 1
         state = self._state
-        plain, others, losses, is_metric = plan
+        plain, others, losses, is_metric, hides_nan = plan
         out = state.observations
         for name, index in plain:
             try:
@@ -48,14 +58,14 @@ class Recorder:
             out.append(Observation(entry.name, computed(field, numbers, entry.unit), epoch, step))
         for loss, index in losses:
             if loss.streak or template.constants:  # NaN and infinity are constants of a template
-                loss.see(number(numbers[index]))
+                loss.see(number(numbers[index]) or (math.nan if hides_nan else 0))
         state.health.metric_lines += is_metric
 
-    def _watch_for_twins(self, track: Track) -> None:
+    def _watch_for_lookalikes(self, track: Track) -> None:
         """Two values at every epoch are likely two things, such as training and validation. Nothing says which."""
         count = track.lines - track.lines_before
-        track.twins = track.twins + 1 if count in (2, 3) and not track.signature.part else 0
-        if track.twins == _TWINS_TO_WARN_OF and any(plan.is_metric for plan in track.plans.values()):
+        track.lookalikes = track.lookalikes + 1 if count in (2, 3) and not track.signature.part else 0
+        if track.lookalikes == _LOOKALIKES_TO_WARN_OF and any(plan.is_metric for plan in track.plans.values()):
             self._state.warn(
                 f"{track.names}: {count} lines that look alike come at each epoch or step, and are one series. "
                 "If they measure different things, use a pattern"
@@ -66,10 +76,10 @@ class Recorder:
         says = template.says
         if moment == (-1, -1) or (says.step is None and (track.is_varied or template.constants)):
             return False
-        # Ranks echo from the start. Otherwise a line with no counter of its own may just have the same value again.
-        may_echo = says.is_counted or track.has_echoes or track.lines < _LINES_WITHOUT_ECHO
-        if may_echo and track.has_said(template, numbers, moment):
-            track.has_echoes = True
+        # Ranks repeat each other from the start. Otherwise a line with no counter may just have the same value again.
+        may_repeat = says.is_counted or track.has_repeats or track.lines < _LINES_WITHOUT_REPEAT
+        if may_repeat and track.has_said(template, numbers, moment):
+            track.has_repeats = True
             return True
         track.is_varied = moment == track.moment
         has_restarted = (
@@ -86,6 +96,9 @@ class Recorder:
         """Rank 0 speaks for all. Another rank does only once it has printed twice with no word from rank 0."""
         assert template.says.rank is not None
         rank = numbers[template.says.rank].lstrip("0")
+        if rank != track.rank and _has_a_placeholder(template, numbers):
+            self._state.warn("some ranks print a negative whole number for the loss; their lines are not read")
+            return False
         if not rank:
             track.rank, track.waiting = rank, {}
         elif track.rank is None and rank in track.waiting:

@@ -39,6 +39,7 @@ class Router:
         self._warn = warn
         self.heading: Heading | None = None
         self.has_epoch_headings = False
+        self.has_restarted = False  # the program, since the last line that counted batches
         self._under_heading: list[Track] = []  # those that have had a line since it
         self._shapes: dict[Signature, Shape] = {}
         self._tracks = 0
@@ -142,7 +143,7 @@ class Router:
             track = self._variant(shape, track, index)
         if is_led and self.leader and self.leader.moment > track.led_at:
             track.led_at = self.leader.moment
-            track.recent.clear()  # after another batch, the same value is no echo from another rank
+            track.recent.clear()  # after another batch, the same value is no repeat by another rank
         if self.heading and note.has_metric and track not in self._under_heading[-50:]:
             self._under_heading.append(track)
         return track
@@ -259,8 +260,12 @@ class Router:
             if not any(abs(total - known) <= known / 20 for known in shape.totals):
                 shape.totals.append(total)
             return min(range(len(shape.totals)), key=lambda index: abs(total - shape.totals[index]))
+        is_abandoned = self.has_restarted and position <= shape.first and shape.position < 0.9 * (shape.total or 0)
+        self.has_restarted = False
         if moment[0] != shape.epoch:
             shape.pass_number, shape.totals = 0, []
+        elif is_abandoned and not shape.pass_number and shape.position > shape.first:
+            self._warn(f"the counter of {shape.home.names} starts again: the runs are joined, one after another")
         elif position == shape.position == moment[0] and (total or 0) > (shape.total or 0) and not shape.totals:
             pass  # `3/200`, then `3/300`: the epoch and the batch
         elif total != shape.total and total is not None:

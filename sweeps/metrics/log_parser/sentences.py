@@ -20,6 +20,7 @@ from sweeps.metrics.vocabulary import (
     is_result,
     is_setting,
     phase_in,
+    word_set,
     words,
 )
 
@@ -50,11 +51,6 @@ _BARE_LIST = re.compile(rf"{DECIMAL}%?(?:(?:, *| +){DECIMAL}%?){{2,11}}(?= *(?:$
 _LONG_LIST = re.compile(rf"{DECIMAL}%?(?:(?:, *| +){DECIMAL}%?){{12,}}")
 _SLASHED = re.compile(r"[\w@-]+(?: ?/ ?[\w@-]+)+")
 _BRACKETED_TOTAL = re.compile(rf"(?<={WHOLE})\] ?/ ?\[(?={WHOLE}\])")  # `[3]/[10]`
-_BATCH_RANGE = re.compile(rf"({WHOLE}) ?epoch:(\w+):{WHOLE}-({WHOLE}) ?batch\b")  # `3epoch:train:41-80batch`
-# `Iter(val) [50/50]` sums up 50 batches, unless it says how long the rest will take.
-_BATCHES_SUMMED = re.compile(
-    rf"(?:(Epoch)|Iter)\((val|test)\)(?(1) *\[({WHOLE})\]) *\[ *{WHOLE}(?:/{WHOLE})?\](?!\s*eta)"
-)
 _TAGGED = re.compile(
     rf"(?<![\w@])([^\W\d][\w@-]{{0,40}}) +"
     rf"({WHOLE}(?= +{DECIMAL}(?![%\w])| ?[:=] *{DECIMAL})|{DECIMAL}(?=: +{DECIMAL}))"
@@ -64,36 +60,21 @@ _RANGE = re.compile(rf"(?i)\b(batch|step|iter|iteration)(?:es|s)?([ :\[]+){WHOLE
 _QUOTIENT = re.compile(rf" ?= ?({DECIMAL})(?! ?%)")
 _COMPARISON = re.compile(
     r"(?i)(?:\S+ ){0,2}\S+ (?:did not |has not |hasn't |not )?(?:improved?|(?:de|in)creased)\b(?= from| by| *\(|:).*"
-    rf"|\(\* {WHOLE} = [^)]*\)|(?:best|previous|prev)?[: ]*{DECIMAL}%? *(?:-+>|→) *{DECIMAL}.*"
+    rf"|(?:best|previous|prev)?[: ]*{DECIMAL}%? *(?:-+>|→) *{DECIMAL}.*"
 )
 _PHASE_AT_END = re.compile(r"(?i)\W*(?:(?:on|for|in) (?:the )?)?(\w+)(?: (?:set|data|split))?\W*")
 _PHASE_AFTER = re.compile(r" ?\((\w+)\)(?! ?[:=]| [^\W\d])")
-_IDENTIFYING = {
-    "class",
-    "task",
-    "client",
-    "layer",
-    "level",
-    "stage",
-    "agent",
-    "domain",
-    "output",
-    "dataloader",
-    "label",
-    "region",
-}
+_IDENTIFYING = word_set("class task client layer level stage agent domain output dataloader label region")
 _RANK_WORDS = {"rank", "worker", "gpu", "process", "proc", "node", "replica"}
 _BOOKKEEPING = {"fold", "run", "trial", "pid", "v_num", "eta", "remaining", "remain", "left", "version", "line"}
 _REACH = 160  # characters before a number in which its label is looked for
 
 
 def read_sentence(text: str, into: Statement) -> None:
-    if re.search(r"(?i)improve|creased|->|→|\(\* ", text):
+    if re.search(r"(?i)improve|creased|->|→", text):
         text = _COMPARISON.sub(" ", text) if len(text) < 1000 else text
-    text = _BATCH_RANGE.sub(r"epoch \1 \2 batch \3 ", text)
     text = _SCORE_OF.sub(r"\1_\2", _RANGE.sub(r"\1\2", text))
-    text = _BATCHES_SUMMED.sub(lambda found: f"{found[2]} {f'epoch {found[3]}' if found[1] else ''} | ", text)
-    text = pair_up(_BRACKETED_TOTAL.sub("/", text)).replace(" Up. ", " update ")
+    text = pair_up(_BRACKETED_TOTAL.sub("/", text))
     _Sentence(_TAGGED.sub(_with_tag, text), into).read()
 
 
@@ -147,7 +128,7 @@ class _Sentence:
             into.selector = (word, slot(mark))
         kind = None if tail["unit"] else counter_kind(gap.printed)
         kind = "epoch" if total and gap.printed.lower() == "epochs" else kind
-        if kind and (not is_decimal(mark) or (kind == "epoch" and not is_metric(gap.label))):
+        if kind and (not is_decimal(mark) or (kind in ("epoch", "global") and not is_metric(gap.label))):
             if not self._dates_a_record(gap):
                 into.count(kind, mark, total)
             return self._after_counter(gap, end)
@@ -206,6 +187,7 @@ class _Sentence:
 
     def _after_counter(self, gap: Gap, end: int) -> int:
         *before, last = gap.printed.split() or [""]
+        self._into.has_phased_path |= "/" in last and bool(phase_in(last))
         phrase = " ".join(word for word in before if word.lower() != "global")
         subject = read_gap(phrase)
         if is_metric(subject.label) or is_incidental(subject.label):

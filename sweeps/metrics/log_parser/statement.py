@@ -22,6 +22,7 @@ from sweeps.metrics.vocabulary import (
 )
 
 _STEP_PRECEDENCE = {None: 0, "position": 1, "batch": 2, "step": 3, "global": 4}
+_PATH = re.compile(r"[\w@-]{2,}(?:/[\w@.-]{2,})+")
 _NUMBERED_SET = re.compile(rf"([\d{MARKS}]+)[_-](.+)")
 
 
@@ -78,6 +79,7 @@ class Statement:
     head: list[str] = field(default_factory=list)
     has_fraction: bool = False  # `40/90` batches, whichever counter is the step
     has_decimal_comma: bool = False
+    has_phased_path: bool = False  # a key such as `train/loss`
     keyed: bool = False  # a dict, a box or a table row
     _labels: Counter[Hashable] = field(default_factory=Counter)
 
@@ -108,7 +110,9 @@ class Statement:
         if not label and own_phase and not self.keyed:
             label = self._implied_label(own_phase, hint)
         new = Field(printed, own_phase, label, mark, unit, part, hint)
-        if own_phase is None and not is_incidental(label):
+        if own_phase is None and self.has_phased_path and _PATH.fullmatch(printed):
+            pass  # `train/loss 0.3 critic/reward 0.5`: such keys are whole
+        elif own_phase is None and not is_incidental(label):
             if self.phase == "train" and not OTHER_SPLITS.isdisjoint(words(label)):
                 self.phase = None
             new.phase = self.phase
@@ -118,6 +122,7 @@ class Statement:
             new.phase = None if is_rate(label) else self.announced
         elif label and not (self.keyed or new.is_record or is_incidental(label)):
             self.phase = own_phase
+        self.has_phased_path |= bool(own_phase and _PATH.fullmatch(printed))
         new.copy = self._copies(new)
         self._labels[new.key[:3]] += 1
         self.fields.append(new)

@@ -143,7 +143,6 @@ def columns_for(header: Header, cells: Cells, line: str | None) -> Cells | None:
 
 def read_row(columns: Cells, cells: Cells) -> Statement:
     row = Statement()
-    columns = ("epoch", "global step", *columns[2:]) if columns[:2] == ("E", "#") else columns  # as spaCy has them
     titles = [cell for cell in cells if not _VALUE.fullmatch(cell)]
     title = " ".join(titles)
     pairs = [(column, cell.rstrip(" *:")) for column, cell in zip(columns, cells, strict=True) if cell not in titles]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sweeps.metrics.lines import NESTED, REDRAWN
-from sweeps.metrics.log_parser import skeleton, tables
+from sweeps.metrics.log_parser import skeleton, tables, toolkits
 from sweeps.metrics.log_parser.bars import TQDM, Bar, find_bar
 from sweeps.metrics.log_parser.headings import Heading, as_heading
 from sweeps.metrics.log_parser.labels import read_gap
@@ -23,9 +23,15 @@ _NOISE = re.compile(
     rf"|^\s*\([\w{MARKS}-]+\): |\((?:in_features|kernel_size)="  # a model's layers
     r"|^\s*(?:print|logger\.\w+|logging\.\w+)\(|^\s*(?:def|assert|raise|import) "  # source code
 )
-# All that W&B prints, but for its agent's `key: value` and its summary's `key 0.3`.
-_BANNER = re.compile(rf"wandb:(?! +\t\S+: |\s+(?!Tracking|Run |Synced)\S+(?: \S+)? {ANY}\s*$)(?:$| )(?!Run summary)")
+_ERROR_LEVEL = re.compile(
+    r"\b(?:ERROR|FATAL|CRITICAL)\b(?![:= ]*[-\d\U000f0000-\U0010ffff])|^(?:\S+ ?)?\[?[EF](?:\d{3,4})? \S"
+)
+_ALARM = re.compile(
+    r"(?i)\b(?:exception|timed out|timing out|watchdog|fail(?:ed|ure)|abort\w*|killing|exceed\w*|invalid|cannot|unable"
+    r"|exit\w* with|return ?code|exit ?code|errno|error code)\b"
+)
 _WARNING = re.compile(rf"{OPAQUE}:{ANY}: \w*Warning: .*")  # Python's, which may land at the end of any line
+WRAPPED = " " * 24  # starts the further lines of a bar that was too wide
 _NEW_RUN = re.compile(
     r"(?i)fold|\brun\b|seed|trial|start|begin|resum|repe[at]"
     r"|experiment|stage|task|tun[ei]|train on|param|device|gpu|data"
@@ -54,7 +60,9 @@ class Template:
     is_boxed: bool = False
     awaits_value: bool = False  # `Accuracy:`, with its number on the next line
     is_blank: bool = False  # or a ruled line
-    is_noise: bool = False  # a warning, source code or a model's layer
+    is_noise: bool = False  # a warning, an error, source code or a model's layer
+    is_rehearsal: bool = False  # it heads a check before training
+    is_opening: bool = False  # it came before training
     is_settings: bool = False  # whatever numbers it holds, they are not measurements
     names_a_setting: bool = False
     is_plain: bool = False  # a finished line with a counter or a metric, and nothing else to it
@@ -94,13 +102,27 @@ def analyse(key: tuple[str | None, ...]) -> Template:
     template = Template(says, bones[prefix.end :], simplifier.constants, ending)
     if prefix.rank:
         says.rank = skeleton.slot(prefix.rank if MARK.match(prefix.rank) else simplifier.constant(prefix.rank, False))
-    if not text.strip() or tables.RULE.fullmatch(text) or _BANNER.match(text):
+    if not text.strip() or tables.RULE.fullmatch(text) or toolkits.find("ignore", text):
         template.is_blank = True
     elif _NOISE.search(text):
         template.is_noise = True
     else:
-        _read(template, text)
+        _read(template, toolkits.rewritten(text))
+        template.is_rehearsal = bool(toolkits.find("rehearsal", text))
+        if _is_an_error(template, bones, text):
+            return Template(Statement(), template.body, simplifier.constants, ending, is_noise=True)
     return template
+
+
+def _is_an_error(template: Template, bones: str, text: str) -> bool:
+    """Some trainers log their metrics at the level ERROR, and some have a metric named `failed`."""
+    says = template.says
+    if not says.fields or template.bar:
+        return False
+    is_measured = any(one.is_measured for one in says.fields)
+    has_level, has_alarm = bool(_ERROR_LEVEL.search(bones)), not says.keyed and bool(_ALARM.search(text))
+    is_message = not (is_measured or says.is_counted or template.row or template.is_settings) and len(text.split()) > 4
+    return (has_level and has_alarm) or (is_message and (has_level or has_alarm))
 
 
 def _unglue(bones: str, stamped: str) -> list[str]:
@@ -131,7 +153,10 @@ def _read(template: Template, text: str) -> None:
     template.is_record = any(map(_RECORD.fullmatch, says.head)) or (
         bool(says.fields) and says.fields[0].is_metric and (says.fields[0].is_record or bool(_SAVING.match(text)))
     )
-    template.awaits_value = not says.fields and text.rstrip().endswith(":") and is_metric(read_gap(text[-100:]).label)
+    if text.rstrip().endswith(":"):
+        label = read_gap(text[-100:]).label
+        is_wrapped = bool(label) and (bool(bar) or text.startswith(WRAPPED))
+        template.awaits_value = is_wrapped or (not says.fields and is_metric(label))
     template.is_settings = not bar and _is_settings(says, text)
     template.names_a_setting = template.is_settings or any(
         map(is_setting, [*_NAMES_A_SETTING.findall(text), *(one.label for one in says.fields)])
@@ -150,8 +175,10 @@ def _read(template: Template, text: str) -> None:
         and any(one.is_metric or not is_setting(one.label) for one in says.fields)
         and not template.heading
     )
-    template.is_plain = not (bar or template.ending or template.row or template.header or "{" in text[-3:]) and (
-        is_certain or (any(one.is_measured for one in says.fields) and not template.names_a_setting)
+    template.is_plain = (
+        not (bar or template.ending or template.row or template.header or "{" in text[-3:])
+        and not template.awaits_value
+        and (is_certain or (any(one.is_measured for one in says.fields) and not template.names_a_setting))
     )
 
 

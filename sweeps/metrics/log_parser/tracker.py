@@ -84,7 +84,7 @@ class Tracker:
             track = self._after_restart(note.shape, template, numbers, moment)
         if note.is_within_epoch and track.after_step != self.step and track.batch_phase in HELD_OUT:
             track.after_step = self.step
-            track.recent.clear()  # after more training, the same value is no echo from another rank
+            track.recent.clear()  # after more training, the same value is no repeat by another rank
         if track.epoch_offset and says.epoch is None and epoch is not None:
             epoch += track.epoch_offset
         if says.rank is None or self._recorder.is_leading_rank(track, template, numbers, line, epoch, step):

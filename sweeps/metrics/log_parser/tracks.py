@@ -84,6 +84,7 @@ class Plan(NamedTuple):
     computed: list[tuple[SeriesEntry, Field]]
     losses: list[tuple[Loss, int]]
     is_metric: bool
+    hides_nan: bool  # its gradient is not finite, and a loss of 0 then stands for NaN
 
 
 @dataclass(eq=False)
@@ -102,10 +103,10 @@ class Track:
     led_at: Moment = (-1, -1)  # that of the last batch that it followed
     recent: deque[tuple[Moment, Template, list[str]]] = field(default_factory=lambda: deque(maxlen=8))
     is_varied: bool = False  # it has had different values at this moment
-    has_echoes: bool = False  # another rank or logger has repeated one of its lines
+    has_repeats: bool = False  # another rank or logger has repeated one of its lines
     lines: int = 0
     lines_before: int = 0  # this moment
-    twins: int = 0  # moments that had two or three lines
+    lookalikes: int = 0  # moments that had two or three lines
     epoch_offset: int = 0  # 1 if its epoch is printed after it
     rank: str | None = None
     waiting: dict[str, tuple[Template, list[str], str, float | None, float | None]] = field(default_factory=dict)
@@ -157,7 +158,9 @@ class Namer:
 
     def plan(self, track: Track, template: Template, numbers: list[str], line: str, moment: Moment) -> Plan:
         says = template.says
-        plan = Plan([], [], [], any(one.is_metric for one in says.fields))
+        gradients = (numbers[slot(one.mark)] for one in says.fields if is_diagnostic(one.label))
+        hides_nan = any(text[-1].isalpha() for text in gradients)
+        plan = Plan([], [], [], any(one.is_metric for one in says.fields), hides_nan)
         for one in says.fields:
             if (
                 is_setting(one.label)
@@ -217,6 +220,8 @@ def _continues(track: Track, owner: Track, moment: Moment) -> bool:
     is_nested = new.labels <= old.labels or old.labels <= new.labels
     if new.head != old.head:
         optional = set(new.head) <= set(old.head) or set(old.head) <= set(new.head)
+        # A tag may change once a series is under way. Two that take turns differ from the start.
+        optional |= owner.lines > 1 and new.head[:1] == old.head[:1] and moment[1] >= 0
         return optional and new.labels == old.labels and has_advanced and any(new.counters)
     if new.keyed and old.keyed:
         overlaps = 2 * len(new.labels & old.labels) >= len(new.labels | old.labels)
