@@ -3,9 +3,11 @@
 import pytest
 
 from sweeps.controller.loop import Controller
+from sweeps.controller.status import Callback
 from sweeps.core.events import Finished, Point, Progress
 from sweeps.execution.replay_backend import ReplayBackend
-from sweeps.history.opening import open_writer
+from sweeps.history.opening import open_writer, take_edit
+from sweeps.search import Search
 from sweeps.store import open_sweep
 from sweeps.sweep_file.load import load_spec
 
@@ -31,23 +33,60 @@ class NotingBackend(ReplayBackend):
         super().submit(job)
 
 
+class Listener(Callback):
+    def __init__(self):
+        self.said, self.statuses = [], []
+
+    def note(self, message):
+        self.said.append(message)
+
+    warn = note
+
+    def refresh(self, status):
+        self.statuses.append(status)
+
+
+def outcomes(stored):
+    return [record.outcome for record in stored.records]
+
+
+def cells(stored):
+    return sorted(record.params["x"] for record in stored.records if record.outcome == "complete")
+
+
 @pytest.fixture
 def drive(tmp_path):
-    def run(script=lambda job: completing(job, x_of(job)), slots=1, gpus=False, accept=False, stop=None, **keys):
-        spec = {
+    """Runs a sweep. A script may edit `drive.keys`, which a reload then reads."""
+
+    def run(
+        script=lambda job: completing(job, x_of(job)),
+        slots=1,
+        gpus=False,
+        accept=False,
+        stop=lambda: None,
+        scheduler=Search,
+        **keys,
+    ):
+        run.keys = {
             "name": "s",
             "workdir": str(tmp_path),
             "command": "echo ${x}",
             "space": {"x": [1, 2, 3, 4]},
             "objective": {"metric": "loss", "goal": "minimize"},
             "sampler": "grid",
+            **keys,
         }
-        loaded = load_spec(spec | keys)
-        run.backend = NotingBackend(script, slots, gpus)
+
+        def reload(trials):
+            edited = load_spec(run.keys, trials=trials)
+            take_edit(writer, edited.sweep)
+            return edited
+
+        loaded = load_spec(run.keys)
+        run.backend, run.listener = NotingBackend(script, slots, gpus), Listener()
         with open_writer(tmp_path / "s", loaded.sweep, accept) as writer:
-            Controller(
-                loaded, writer, run.backend, stop_requested=stop or (lambda: None), clock=run.backend.clock
-            ).run()
+            run.notes = writer.notes
+            Controller(loaded, writer, run.backend, scheduler, run.listener, stop, reload, run.backend.clock).run()
         return run.stored()
 
     run.stored = lambda: open_sweep("s", tmp_path)

@@ -1,15 +1,15 @@
+import json
 import math
 from pathlib import Path
 
 import pytest
 
 from sweeps import SpecError, SweepError
+from sweeps.analysis.doubts import Doubt
+from sweeps.controller.reporter import status_of
+from sweeps.controller.status import Status
 from sweeps.core.events import Finished, Point, Progress
-from tests.controller.conftest import completing, x_of
-
-
-def outcomes(stored):
-    return [record.outcome for record in stored.records]
+from tests.controller.conftest import completing, outcomes, x_of
 
 
 def losing_worker(job):
@@ -41,7 +41,7 @@ def test_retries_run_out(drive):
     assert outcomes(stored).count("complete") == 3
 
 
-def test_a_worker_that_goes_down_with_the_driver_uses_no_retry(drive):
+def test_a_worker_that_goes_down_with_the_controller_uses_no_retry(drive):
     signals = []
 
     def script(job):
@@ -152,14 +152,9 @@ def test_bulky_files_stay_only_with_each_groups_best_and_nothing_outside_is_touc
 
 
 def test_a_lucky_repeat_does_not_cost_the_winner_its_files(drive):
-    def script(job):
-        Path(job.folder).mkdir(parents=True)
-        Path(job.folder, "weights").write_bytes(bytes(5000))
-        return completing(job, x_of(job) - (job.number >= 4))
-
-    stored = drive(script, repeats=2, disk={"keep_best": 1, "bulky": "1 KB"})
+    stored = drive(saving(lambda job: x_of(job) - (job.number >= 4)), repeats=2, disk={"keep_best": 1, "bulky": "1 KB"})
     assert [record.kind for record in stored.records].count("repeat") == 2
-    kept = [record for record in stored.records if (drive.folder / record.folder / "weights").exists()]
+    kept = with_weights(drive)
     assert [(record.kind, record.params) for record in kept] == [("search", {"x": 1})]
 
 
@@ -170,3 +165,93 @@ def test_an_ambiguous_metric_is_bad_input(drive):
     with pytest.raises(SpecError, match="train/loss, valid/loss"):
         drive(script)
     assert len(drive.stored().records) == 1
+
+
+def test_a_blameless_interruption_uses_no_retry(drive):
+    def script(job):
+        if job.number < 3:
+            yield Finished(job.number, "interrupted", cause="pre-empted", lost=True, blameless=True)
+        yield from completing(job, 1.0)
+
+    assert outcomes(drive(script, retries=0)) == ["interrupted"] * 3 + ["complete"] * 4
+
+
+def test_a_trial_that_died_at_once_does_not_shorten_the_time_left(drive, monkeypatch):
+    monkeypatch.setattr("sweeps.controller.loop.POLL_SECONDS", 1e-9)
+
+    def script(job):
+        if job.number == 0:
+            yield from crashing(job)
+        yield 20
+        yield Finished(job.number, "complete", value=job.number, matches=("loss",))
+
+    drive(script)
+    left = {status.done: status.seconds_left for status in reversed(drive.listener.statuses)}
+    assert left == {0: None, 1: None, 2: 40, 3: 20, 4: 0}
+
+
+def test_the_saved_status_is_what_the_journal_says_until_the_journal_changes(drive):
+    stored = drive(lambda job: crashing(job) if job.number == 1 else completing(job, x_of(job)))
+    saved, computed = Status.saved(drive.folder), status_of(stored)
+    assert saved.to_json() == computed.to_json()
+    assert (saved.state, saved.outcomes) == ("finished", {"complete": 3, "crashed": 1})
+    assert [(record.params, value) for record, value in saved.best] == [({"x": 1}, 1.0)]
+    assert saved.failures[0].cause == "exit status 1"
+    journal = drive.folder / "study.log"
+    journal.write_bytes(journal.read_bytes()[:-500])
+    assert Status.saved(drive.folder) is None
+
+
+@pytest.fixture
+def doubting(monkeypatch):
+    def find(sweep, records, finished):
+        return [Doubt("planted", "It looks odd.")] * (sum(one.outcome == "complete" for one in records) >= 2)
+
+    monkeypatch.setattr("sweeps.controller.reporter.find_doubts", find)
+
+
+def test_a_doubt_stops_the_sweep_only_if_the_file_asks(drive, doubting):
+    with pytest.raises(SweepError, match="It looks odd"):
+        drive(on_doubt="stop")
+    assert (outcomes(drive.stored()), drive.stored().ending) == (["complete"] * 2, "stopped")
+    assert outcomes(drive()) == ["complete"] * 4
+    assert drive.listener.said.count("It looks odd.") == 1
+
+
+def test_notify_hears_of_the_first_doubt_and_of_the_end(drive, doubting, tmp_path):
+    drive(notify=["sh", "-c", 'cat > "$(mktemp heard.XXXXXX)"'])
+    heard = [json.loads(path.read_text()) for path in tmp_path.glob("heard.*")]
+    assert sorted((one["done"], one["state"], len(one["doubts"])) for one in heard) == [
+        (2, "running", 1),
+        (4, "finished", 1),
+    ]
+
+
+def test_a_notify_that_fails_is_only_a_warning(drive):
+    assert drive(notify=["sh", "-c", "echo no mail >&2; exit 3"]).ending == "finished"
+    assert "notify exited with status 3: no mail" in drive.listener.said
+
+
+def saving(value_of):
+    def script(job):
+        Path(job.folder).mkdir(parents=True)
+        Path(job.folder, "weights").write_bytes(bytes(5000))
+        return completing(job, value_of(job))
+
+    return script
+
+
+def with_weights(drive):
+    return [record for record in drive.stored().records if (drive.folder / record.folder / "weights").exists()]
+
+
+def test_no_result_loses_its_files_while_there_is_a_doubt(drive, doubting):
+    drive(saving(x_of), disk={"keep_best": 1, "bulky": "1 KB"})
+    assert len(with_weights(drive)) == 4
+
+
+def test_the_setting_with_the_best_mean_keeps_its_files(drive):
+    values = {(1, 0): 0.0, (1, 1): 9.0, (2, 0): 2.0, (2, 1): 2.5}
+    keys = {"command": "echo ${sweep.seed} ${x}", "space": {"x": [1, 2]}, "seeds": 2}
+    drive(saving(lambda job: values[x_of(job), int(job.command[1])]), disk={"keep_best": 1, "bulky": "1 KB"}, **keys)
+    assert [record.params for record in with_weights(drive)] == [{"x": 2}]

@@ -12,15 +12,11 @@ from sweeps import SpecError
 from sweeps.core.job import METRICS_FILE
 from sweeps.metrics import Observation, append_observations
 from sweeps.store.combined import CombinedJournals
-from tests.controller.conftest import completing, x_of
+from tests.controller.conftest import cells, completing, x_of
 
 
 def stock_study(folder):
     return optuna.load_study(study_name="s", storage=JournalStorage(JournalFileBackend(str(folder / "study.log"))))
-
-
-def cells(stored):
-    return sorted(record.params["x"] for record in stored.records if record.outcome == "complete")
 
 
 def test_stock_optuna_reads_the_study_wherever_it_is_moved(drive, tmp_path):
@@ -32,7 +28,7 @@ def test_stock_optuna_reads_the_study_wherever_it_is_moved(drive, tmp_path):
     assert len(sweeps.load(moved).trials()) == 4
 
 
-def test_a_driver_that_died_at_any_byte_of_the_journal_loses_nothing(drive):
+def test_a_controller_that_died_at_any_byte_of_the_journal_loses_nothing(drive):
     drive()
     journal = drive.folder / "study.log"
     whole = journal.read_bytes()

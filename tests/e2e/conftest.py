@@ -65,4 +65,5 @@ def project(tmp_path, cli):
     yield project
     for process in project.processes:
         process.kill()
-        process.communicate()
+        process.wait()
+        process.stdout.close()
