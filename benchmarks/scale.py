@@ -3,6 +3,7 @@
 import argparse
 import http.client
 import json
+import resource
 import subprocess
 import tempfile
 import time
@@ -13,8 +14,8 @@ from instant import SWEEP, check_complete, prepare, run_sweep, timed
 
 from sweeps import load
 from sweeps.controller.loop import Controller
-from sweeps.core.events import Event, Finished, Point, Progress, Started
-from sweeps.core.job import Job, Resources
+from sweeps.core.job import Job
+from sweeps.execution.replay_backend import Recording, ReplayBackend, recorded
 from sweeps.history.opening import open_writer
 from sweeps.sweep_file.load import load_spec
 
@@ -29,7 +30,7 @@ def many_trials(scratch: Path, counts: list[int]) -> None:
         walls.append(timing.wall)
         ratio = f"{timing.wall / walls[0]:.1f} times {counts[0]}"
         print(f"{trials} trials: {timing.wall:.1f} s, {ratio}; peak memory {timing.peak_mb:.0f} MB", flush=True)
-    for command in ("status", "best"):
+    for command in ("best", "trials"):
         print(f"  sweep {command}: {timed([*SWEEP, command, 'instant'], folder).wall:.1f} s")
     dashboard(folder, trials)
 
@@ -68,73 +69,50 @@ def huge_log(folder: Path, lines: int) -> None:
     )
 
 
-class SimulatedSlots:
-    """Trials that report once a second by the real clock. Notes how late the driver takes each report."""
+def replayed(folder: Path, trials: int, slots: int, **keys: object) -> float:
+    """The real controller, search and store, with trials of ten values. Returns its CPU seconds."""
+    prepare(folder, budget={"trials": trials}, **keys)
+    loaded, began = load_spec(folder / "instant.yaml"), time.process_time()
 
-    has_gpus = False
+    def run(job: Job) -> Recording:
+        return Recording([abs(float(job.command[-1]) - 0.3) + 1 / epoch for epoch in range(1, 11)])
 
-    def __init__(self, slots: int, reports: int) -> None:
-        self._slots, self._reports = slots, reports
-        self._running: dict[int, tuple[float, int, float]] = {}  # when the next report is due, its position, x
-        self._events: list[Event] = []
-        self.delays: list[float] = []
-
-    def expect(self, needs: list[Resources]) -> None: ...
-
-    def has_room(self) -> bool:
-        return len(self._running) < self._slots
-
-    def submit(self, order: Job) -> None:
-        self._running[order.number] = (time.monotonic() + 1, 0, float(order.command[-1]))
-        self._events.append(Started(order.number, order.command))
-
-    def stop(self, number: int, reason: str) -> None:
-        if self._running.pop(number, None):
-            self._events.append(Finished(number, reason))
-
-    def events(self, timeout: float) -> list[Event]:
-        if not self._events:
-            time.sleep(min(timeout, max(0.005, min(self._running.values())[0] - time.monotonic())))
-        now = time.monotonic()
-        for number, (due, position, x) in list(self._running.items()):
-            if due <= now:
-                self._report(number, due, position, x)
-                self.delays.append(now - due)
-        events, self._events = self._events, []
-        return events
-
-    def _report(self, number: int, due: float, position: int, x: float) -> None:
-        loss = x + 1 / (position + 1)
-        self._events.append(Progress(number, "loss", (Point(position, loss, epoch=position + 1),)))
-        self._running[number] = (due + 1, position + 1, x)
-        if position + 1 == self._reports:
-            del self._running[number]
-            self._events.append(Finished(number, "complete", self._reports, loss, ("loss",), {"loss": loss}))
+    backend = ReplayBackend(recorded(run), slots)
+    with open_writer(folder / "results" / "instant", loaded.sweep) as writer:
+        Controller(loaded, writer, backend, clock=backend.clock).run()
+    return time.process_time() - began
 
 
-def many_slots(folder: Path, slots: int, reports: int = 20) -> None:
-    prepare(folder, pruner="auto", budget={"trials": 2 * slots})
-    loaded, executor = load_spec(folder / "instant.yaml"), SimulatedSlots(slots, reports)
-    began, cpu = time.monotonic(), time.process_time()
-    with open_writer(folder / "results", loaded.sweep) as writer:
-        Controller(loaded, writer, executor).run()
-    busy, delays = (time.process_time() - cpu) / (time.monotonic() - began), sorted(executor.delays)
-    late = f"median {delays[len(delays) // 2]:.2f} s, worst {delays[-1]:.2f} s"
-    print(
-        f"{slots} slots, a report a second, 20 s trials: driver {busy:.0%} busy; reports taken late by {late}",
-        flush=True,
-    )
+def very_many_trials(scratch: Path, counts: list[int]) -> None:
+    statuses = []
+    for trials in counts:
+        folder = scratch / f"replayed{trials}"
+        seconds = replayed(folder, trials, slots=2, sampler="random")
+        statuses.append(min(timed([*SWEEP, "status", "instant"], folder).wall for _ in range(5)))
+        print(
+            f"{trials} replayed trials: {1000 * seconds / trials:.2f} ms each, "
+            f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000:.0f} MB; "
+            f"status takes {statuses[-1]:.2f} s, {statuses[-1] / statuses[0]:.2f} times as long as on {counts[0]}",
+            flush=True,
+        )
+
+
+def many_slots(folder: Path, slots: int) -> None:
+    seconds = replayed(folder, 2 * slots, slots, pruner="auto")
+    print(f"{slots} slots, a report a second, 10 s trials: the controller is {seconds / 20:.0%} busy", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, nargs="*", default=[200, 2000, 10_000])
+    parser.add_argument("--replayed", type=int, nargs="*", default=[100, 10_000, 100_000])
     parser.add_argument("--lines", type=int, default=1_000_000)
-    parser.add_argument("--slots", type=int, nargs="*", default=[256, 1024, 4096])
+    parser.add_argument("--slots", type=int, nargs="*", default=[256, 1024])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.trials:
             many_trials(Path(scratch), options.trials)
+        very_many_trials(Path(scratch), options.replayed)
         if options.lines:
             huge_log(Path(scratch, "huge"), options.lines)
         for slots in options.slots:

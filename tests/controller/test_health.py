@@ -48,7 +48,7 @@ def test_settings_that_fail_everywhere_stay_failed_and_cost_few_control_runs(dri
     assert sorted(outcomes(stored)) == ["complete"] * 4 + ["crashed"] * 16
     assert all(record.costs_budget for record in stored.records)
     assert 1 <= len(drive.backend.jobs) - 20 <= 4
-    assert not [path for path in drive.folder.glob("checks/*/*")]
+    assert not list(drive.folder.glob("checks/*/*"))
 
 
 def test_a_control_run_goes_only_a_little_further_than_the_failures_did(drive):

@@ -19,8 +19,8 @@ print(f"epoch 2 loss {x}")
 
 def test_add_cancel_reload_and_drain_also_across_a_kill(project):
     def running():
-        journal = project.folder / "results/s/study.log"
-        records = open_sweep(journal.parent).records if journal.exists() else []
+        folder = project.folder / "results/s"
+        records = open_sweep(folder).records if (folder / "sweep.yaml").exists() else []
         return sorted(record.params["x"] for record in records if record.outcome is None and record.curve)
 
     cli = project.cli
