@@ -11,15 +11,30 @@ if TYPE_CHECKING:
     from sweeps.metrics import scrape
     from sweeps.result import Result, load
     from sweeps.sweep_file.schema import Spec
+    from sweeps.ui.commands.check import check_sweep as check
     from sweeps.ui.python import run
 
 __version__ = "0.1.0"
-__all__ = ["Result", "Spec", "SpecError", "SweepError", "add", "derive", "load", "reload", "run", "scrape", "stop"]
+__all__ = [
+    "Result",
+    "Spec",
+    "SpecError",
+    "SweepError",
+    "add",
+    "check",
+    "derive",
+    "load",
+    "reload",
+    "run",
+    "scrape",
+    "stop",
+]
 
 # Imported on first use: workers and `sweep --help` import this package and need none of it.
 _LATE = {
     "run": ("sweeps.ui.python", "run"),
     **{name: ("sweeps.api.steering", name) for name in ("add", "reload", "stop")},
+    "check": ("sweeps.ui.commands.check", "check_sweep"),
     "load": ("sweeps.result", "load"),
     "Result": ("sweeps.result", "Result"),
     "scrape": ("sweeps.metrics", "scrape"),

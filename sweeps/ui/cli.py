@@ -14,6 +14,7 @@ import typer
 from sweeps import __version__
 from sweeps.core.errors import SpecError, SweepError
 from sweeps.ui.commands.best import best
+from sweeps.ui.commands.check import check
 from sweeps.ui.commands.dashboard import dashboard
 from sweeps.ui.commands.derive import derive
 from sweeps.ui.commands.import_ import import_
@@ -36,6 +37,7 @@ app = typer.Typer(
 )
 _COMMANDS: list[Callable[..., None]] = [
     init,
+    check,
     run,
     status,
     add,
