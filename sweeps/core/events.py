@@ -62,13 +62,13 @@ class Finished:
     outcome: Outcome
     seconds: float = 0  # of this stretch alone
     value: float | None = None  # the aggregate of the whole series, if its last value is finite
-    matches: tuple[str, ...] = ()  # the series that the goal names; more than one is ambiguous and has no value
+    matches: tuple[str, ...] = ()  # the series that the objective names; more than one is ambiguous and has no value
     metrics: Mapping[str, float] = field(default_factory=dict)  # each series' last value
     settings: Mapping[str, Any] = field(default_factory=dict)  # what the trainer echoed
     exit_code: int | None = None
-    cause: str = ""  # one line, for every outcome but complete and pruned
+    cause: str = ""  # one line, for every outcome but complete, pruned and paused
     tail: str = ""  # the last lines of a failed trial's output
-    lost: bool = False  # interrupted because its worker or node went away, not on request
+    lost: bool = False  # interrupted because its worker or node went away, or by a signal that we did not send
     usage: Mapping[str, float] = field(default_factory=dict)  # peak_gpu_memory_mb, gpu_utilization
     warnings: tuple[str, ...] = ()
     values: Mapping[str, float] = field(default_factory=dict)  # of Job.other_metrics, by the metric as it was written

@@ -55,7 +55,8 @@ class Job:
     outputs: tuple[str, ...] = ()  # paths in `workdir` of which the trial gets its own, inside `folder`
     timeout: float | None = None
     stall_timeout: float | None = None
-    grace: float = GRACE
+    grace: float = GRACE  # the most seconds to wait for a save, and again between TERM and KILL
+    resumable: bool = False  # the trainer can continue from its folder, so a stop waits for a save under way
     resume: bool = False  # `folder` holds an earlier stretch, whose output and metrics this one extends
     fresh_command: tuple[str, ...] | None = None  # runs instead of `command` if there is nothing to continue from
     checkpoint: str | None = None  # a glob, absolute or relative to `folder`

@@ -11,11 +11,11 @@ from collections.abc import Iterator
 
 from sweeps.core.job import GRACE
 
-_PATIENCE = 3 * GRACE
+PATIENCE = 3 * GRACE
 
 
-def lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> None:
-    deadline = time.monotonic() + _PATIENCE
+def lock(descriptor: int, kind: int = fcntl.LOCK_EX, patience: float = PATIENCE) -> None:
+    deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         try:
             return fcntl.flock(descriptor, kind | fcntl.LOCK_NB)

@@ -74,6 +74,41 @@ def signal_all(pids: Iterable[int], *signals: int) -> None:
                 os.kill(pid, number)
 
 
+def freeze(group: int, ancestor: int) -> set[int]:
+    """Stops a command's processes and returns them. Its own group goes first, since finding the others takes time."""
+    signal_all([-group], signal.SIGSTOP)
+    tree = descendants(ancestor)
+    signal_all(tree, signal.SIGSTOP)
+    return tree
+
+
+def thaw(group: int, tree: Iterable[int]) -> None:
+    signal_all([*tree, -group], signal.SIGCONT)
+
+
+def files_being_written(pids: Iterable[int]) -> set[str]:
+    """Those opened to be written, but not to be appended to, as logs are. Only Linux tells."""
+    import psutil
+
+    paths = set()
+    for pid in pids:
+        with contextlib.suppress(psutil.Error, OSError):
+            paths |= {
+                file.path for file in psutil.Process(pid).open_files() if getattr(file, "mode", "") in ("w", "r+")
+            }
+    return paths
+
+
+def any_handles_term(pids: Iterable[int]) -> bool:
+    """True where that cannot be known."""
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            caught = Path(f"/proc/{pid}/status").read_bytes().partition(b"\nSigCgt:")[2].split()
+            if not caught or int(caught[0], 16) >> (signal.SIGTERM - 1) & 1:
+                return True
+    return sys.platform != "linux"
+
+
 def is_alive(pid: int) -> bool:
     try:
         os.kill(pid, 0)

@@ -16,7 +16,7 @@ from tests.clusters import Cluster, named_below, wait_until
 from tests.execution.conftest import joined
 from tests.execution.trials import TREE, Trials, shell, survivors, tree_in
 
-# The first attempt grows the tree; its rerun fails unless that tree is gone.
+# The first run grows the tree; its rerun fails unless that tree is gone.
 TRAINER = f"""\
 if [ -e "$PIDS" ]; then
   for pid in $(cat "$PIDS"); do grep -qs '^State:.[^Z]' /proc/$pid/status && exit 1; done
@@ -27,7 +27,7 @@ fi
 
 @pytest.fixture(params=["embedded", "cluster"])
 def place(request):
-    """None for the embedded Ray, or a cluster that outlives the driver."""
+    """None for the embedded Ray, or a cluster that outlives the controller."""
     return request.getfixturevalue("cluster") if request.param == "cluster" else None
 
 
@@ -66,18 +66,18 @@ class Run:
             "command": "sh train.sh ${x}",
             "space": {"x": [1]},
             "env": {"PIDS": "pids"},
-            "objective": {"metric": "loss", "objective": "minimize"},
+            "objective": {"metric": "loss", "goal": "minimize"},
             "budget": {"trials": 1},
         }
         (folder / "s.yaml").write_text(json.dumps(sweep))
-        self.drivers = []
+        self.controllers = []
 
     def start(self):
         address = ["--address", self.cluster.address] if self.cluster else []
         env = {**os.environ, **(self.cluster.env if self.cluster else {})}
         command = [sys.executable, "-m", "sweeps", "run", "s.yaml", *address]
-        self.drivers.append(subprocess.Popen(command, cwd=self.folder, env=env, start_new_session=True))
-        return self.drivers[-1]
+        self.controllers.append(subprocess.Popen(command, cwd=self.folder, env=env, start_new_session=True))
+        return self.controllers[-1]
 
     def outcomes(self):
         from sweeps.store import open_sweep
@@ -89,48 +89,48 @@ class Run:
 def run(tmp_path, place):
     run = Run(tmp_path, place)
     yield run
-    for driver in run.drivers:
-        driver.kill()
-        driver.wait()
+    for controller in run.controllers:
+        controller.kill()
+        controller.wait()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_and_sigterm(run, number):
-    driver = run.start()
-    everything = tree_in(run.folder / "pids") + psutil.Process(driver.pid).children(recursive=True)
-    os.killpg(driver.pid, number)
-    assert driver.wait(60) == 128 + number
+    controller = run.start()
+    everything = tree_in(run.folder / "pids") + psutil.Process(controller.pid).children(recursive=True)
+    os.killpg(controller.pid, number)
+    assert controller.wait(60) == 128 + number
     assert not survivors(everything)
     assert run.outcomes() == ["interrupted"]
 
 
-def test_kill_9_of_the_driver_and_an_immediate_restart(run):
-    driver = run.start()
-    everything = tree_in(run.folder / "pids") + psutil.Process(driver.pid).children(recursive=True)
-    driver.kill()
-    driver.wait()
+def test_kill_9_of_the_controller_and_an_immediate_restart(run):
+    controller = run.start()
+    everything = tree_in(run.folder / "pids") + psutil.Process(controller.pid).children(recursive=True)
+    controller.kill()
+    controller.wait()
     assert run.start().wait(120) == 0
     assert run.outcomes() == ["interrupted", "complete"]
     wait_until(lambda: not survivors(everything), limit=30)
 
 
 def test_kill_9_of_the_worker(run):
-    driver = run.start()
+    controller = run.start()
     tree = tree_in(run.folder / "pids")
-    (worker,) = named_below((run.cluster.nodes[0] if run.cluster else driver).pid, "ray::run_attempt")
+    (worker,) = named_below((run.cluster.nodes[0] if run.cluster else controller).pid, "ray::run_attempt")
     worker.kill()
-    assert driver.wait(120) == 0
+    assert controller.wait(120) == 0
     assert not survivors(tree)
     assert run.outcomes() == ["interrupted", "complete"]
 
 
 @pytest.mark.parametrize("place", ["embedded"], indirect=True)
 def test_kill_9_of_the_embedded_raylet(run):
-    driver = run.start()
-    everything = tree_in(run.folder / "pids") + psutil.Process(driver.pid).children(recursive=True)
-    (raylet,) = named_below(driver.pid, "raylet")
+    controller = run.start()
+    everything = tree_in(run.folder / "pids") + psutil.Process(controller.pid).children(recursive=True)
+    (raylet,) = named_below(controller.pid, "raylet")
     raylet.kill()
-    assert driver.wait(120) == 0
+    assert controller.wait(120) == 0
     assert not survivors(everything)
     assert run.outcomes() == ["interrupted", "complete"]
 
@@ -139,17 +139,17 @@ def test_kill_9_of_a_clusters_raylet(tmp_path):
     with Cluster() as cluster:
         cluster.add_node(cpus=0)
         node = cluster.add_node(cpus=1)
-        keeper = psutil.Process(node.pid)
+        watchdog = psutil.Process(node.pid)
         with joined(cluster, tmp_path) as trials:
             job = trials.submit(shell(TREE), env={"PIDS": "pids"})
             tree = tree_in(tmp_path / "pids")
-            keeper.suspend()  # a stock cluster has none
+            watchdog.suspend()  # a stock cluster has none
             try:
                 named_below(node.pid, "raylet")[0].kill()
                 finished = trials.finished(job)
                 assert not survivors(tree)
             finally:
-                keeper.resume()
+                watchdog.resume()
     assert (finished.outcome, finished.lost) == ("interrupted", True)
 
 

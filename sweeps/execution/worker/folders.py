@@ -1,4 +1,4 @@
-"""A trial's folder: the order as one node runs it, and the files rendered for it."""
+"""A trial's folder: the job as one node runs it, and the files rendered for it."""
 
 import contextlib
 import dataclasses
@@ -25,15 +25,20 @@ def apart_from_other_nodes(job: Job, rank: int) -> Job:
     if not rank or not any(LATE_VALUES["node_rank"] in text for text in job.files.values()):
         return job
     tops = {Path(name).parts[0] for name in job.files}
-    job = filled(job, {}, {f"{job.folder}/{top}": f"{job.folder}/node{rank}/{top}" for top in tops})
+    job = replaced(job, {}, {f"{job.folder}/{top}": f"{job.folder}/node{rank}/{top}" for top in tops})
     return dataclasses.replace(job, files={f"node{rank}/{name}": text for name, text in job.files.items()})
 
 
 def filled(job: Job, late: Mapping[str, str], moved: Mapping[str, str]) -> Job:
-    """The order with its late values, and with the paths in `moved` replaced by this node's."""
-    replacements = {**{LATE_VALUES[name]: value for name, value in late.items()}, **moved}
+    """The job with its late values, and with the paths in `moved` replaced by this node's."""
+    return replaced(job, {LATE_VALUES[name]: value for name, value in late.items()}, moved)
+
+
+def replaced(job: Job, tokens: Mapping[str, str], moved: Mapping[str, str] | None = None) -> Job:
+    """A token is replaced anywhere, and a path only where it is a whole path or the start of one."""
+    replacements = {**tokens, **(moved or {})}
     choices = (
-        rf"(?<![\w./-]){re.escape(old)}(?![\w.-])" if old in moved else old
+        old if old in tokens else rf"(?<![\w./-]){re.escape(old)}(?![\w.-])"
         for old in sorted(replacements, key=len, reverse=True)
     )
     pattern = re.compile("|".join(choices))
@@ -44,6 +49,8 @@ def filled(job: Job, late: Mapping[str, str], moved: Mapping[str, str]) -> Job:
     return dataclasses.replace(
         job,
         command=tuple(map(fill, job.command)),
+        fresh_command=job.fresh_command and tuple(map(fill, job.fresh_command)),
+        checkpoint=job.checkpoint and fill(job.checkpoint),
         workdir=fill(job.workdir),
         folder=fill(job.folder),
         env={name: fill(value) for name, value in job.env.items()},
@@ -60,13 +67,15 @@ def write_files(folder: str, files: Mapping[str, str | bytes]) -> None:
         draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
         try:
             draft.write_bytes(text.encode() if isinstance(text, str) else text)
+            if isinstance(text, str) and text.startswith("#!"):  # executable for whoever may read it
+                draft.chmod((mode := draft.stat().st_mode) | (mode & 0o444) >> 2)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
 
 
 def drop_our_files(job: Job, rank: int) -> bool:
-    """From a stand-in folder, once the driver has them all. Returns whether the trainer's own files remain."""
+    """From a stand-in folder, once the controller has them all. Returns whether the trainer's own files remain."""
     for name in (output_name(rank), METRICS_FILE, *job.files):
         with contextlib.suppress(OSError):
             os.unlink(os.path.join(job.folder, name))

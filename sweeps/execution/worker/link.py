@@ -26,6 +26,7 @@ class Append:
 
     name: str
     data: bytes
+    replace: bool = False  # `data` is the whole file
 
 
 class Link(Protocol):

@@ -1,17 +1,19 @@
 """A running trial's output and metrics files."""
 
 import io
+import locale
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from sweeps.core.job import METRICS_FILE, Job
 from sweeps.execution import locks
-from sweeps.execution.messages import Append
-from sweeps.execution.worker.folders import output_name
-from sweeps.metrics import Observation, append_observations
+from sweeps.execution.worker.folders import output_name, write_files
+from sweeps.execution.worker.link import Append
+from sweeps.metrics import Observation, append_observations, read_observations
 
+_OPEN = os.O_RDWR | os.O_CREAT | os.O_APPEND
 _TAIL_LINES = 20
 _TAIL_BYTES = 8000
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -22,20 +24,21 @@ class Logs:
 
     def __init__(self, job: Job, rank: int, send_home: Callable[[Append], None] | None) -> None:
         self._send_home = send_home
+        self._encoding = job.encoding or locale.getpreferredencoding(False)
         self._descriptors: dict[str, int] = {}
         self._folder, self._output_name = job.folder, output_name(rank)
         try:
             for name in (self._output_name,) if rank else (self._output_name, METRICS_FILE):
-                flags = os.O_RDWR | os.O_CREAT | os.O_APPEND | (0 if job.resume else os.O_TRUNC)
+                flags = _OPEN | (0 if job.resume else os.O_TRUNC)
                 self._descriptors[name] = os.open(os.path.join(job.folder, name), flags, 0o666)
             self.output = self._descriptors[self._output_name]
-            locks.lock(self.output)  # an earlier attempt may still be writing
+            locks.lock(self.output, patience=locks.PATIENCE + 2 * job.grace)  # an earlier stretch may still be writing
             if job.resume:
                 self._end_torn_lines()
         except OSError:
             self.close()
             raise
-        self._start = self._read_to = self._sent_to = os.fstat(self.output).st_size
+        self.start = self.read_to = self._sent_to = os.fstat(self.output).st_size
 
     def _end_torn_lines(self) -> None:
         for name, descriptor in self._descriptors.items():
@@ -50,8 +53,8 @@ class Logs:
             data = data[os.write(self._descriptors[name], data) :]
 
     def read_output(self, size: int) -> bytes:
-        data = os.pread(self.output, size, self._read_to)
-        self._read_to += size
+        data = os.pread(self.output, size, self.read_to)
+        self.read_to += size
         return data
 
     def send_output_home(self) -> None:
@@ -61,14 +64,25 @@ class Logs:
             self._sent_to += len(data)
 
     def record(self, observations: Iterable[Observation]) -> None:
-        if METRICS_FILE in self._descriptors:
-            text = io.StringIO()
-            append_observations(text, observations)
-            self._append(METRICS_FILE, text.getvalue().encode())
+        self._append(METRICS_FILE, _as_lines(observations))
 
-    def tail(self) -> str:
-        start = max(self._start, os.fstat(self.output).st_size - _TAIL_BYTES)
-        text = _ESCAPES.sub("", os.pread(self.output, _TAIL_BYTES, start).decode(errors="replace"))
+    def observations(self) -> Iterator[Observation]:
+        self.restore_if_deleted()
+        return read_observations(os.path.join(self._folder, METRICS_FILE))
+
+    def replace_observations(self, observations: Iterable[Observation]) -> None:
+        data = _as_lines(observations)
+        write_files(self._folder, {METRICS_FILE: data})
+        old = self._descriptors[METRICS_FILE]
+        self._descriptors[METRICS_FILE] = os.open(os.path.join(self._folder, METRICS_FILE), _OPEN, 0o666)
+        os.close(old)
+        if self._send_home:
+            self._send_home(Append(METRICS_FILE, data, replace=True))
+
+    def tail(self, offset: int = 0) -> str:
+        """The last lines of this stretch, from `offset` at the earliest."""
+        start = max(self.start, offset, os.fstat(self.output).st_size - _TAIL_BYTES)
+        text = _ESCAPES.sub("", os.pread(self.output, _TAIL_BYTES, start).decode(self._encoding, "replace"))
         shown = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
         return "\n".join([line for line in shown if line][-_TAIL_LINES:])
 
@@ -83,3 +97,9 @@ class Logs:
     def close(self) -> None:
         while self._descriptors:
             os.close(self._descriptors.popitem()[1])
+
+
+def _as_lines(observations: Iterable[Observation]) -> bytes:
+    text = io.StringIO()
+    append_observations(text, observations)
+    return text.getvalue().encode()

@@ -8,12 +8,14 @@ import socket
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from sweeps.core.debug import DEBUG_LOG, start_debug_log
 from sweeps.core.events import Event, Finished, Progress, Started, StopReason
 from sweeps.core.job import Job
 from sweeps.execution import locks
 from sweeps.execution.processes import TRIAL_MARK
-from sweeps.execution.worker import environment, folders, outcomes
+from sweeps.execution.worker import checkpoints, environment, folders, outcomes, outputs
 from sweeps.execution.worker.environment import Shell
+from sweeps.execution.worker.evidence import Witness
 from sweeps.execution.worker.link import Append, Link, Stop
 from sweeps.execution.worker.logs import Logs
 from sweeps.execution.worker.monitor import Monitor
@@ -46,6 +48,8 @@ def run_job(
     The descriptors in `held` stay open until that last process is gone, even if this one is killed first.
     """
     setup = setup or NodeSetup()
+    if not logging.getLogger("sweeps").handlers:
+        start_debug_log("worker", setup.shell.env.get(DEBUG_LOG))
     with contextlib.ExitStack() as stack:
         port = setup.port
         if port is None and folders.mentions(job, "port"):
@@ -71,20 +75,44 @@ def _run(
     job: Job, devices: Sequence[str] | None, link: Link, setup: NodeSetup, held: Sequence[int], is_away: bool
 ) -> Finished:
     os.makedirs(job.folder, exist_ok=True)
-    folders.write_files(job.folder, {**job.files, **setup.earlier_files})
-    shell = setup.shell
-    env = environment.for_trainer(shell.env, job, setup.threads, devices) | {TRIAL_MARK: setup.mark}
-    stall_timeout = None if setup.rank else job.stall_timeout  # it is usual for only the first node to print
-    command = Command(job.command, job.workdir, env, shell.niceness, shell.open_files, job.timeout, stall_timeout)
-    with (
-        locks.occupying(os.path.dirname(job.folder)) as occupancy,
-        contextlib.closing(Logs(job, setup.rank, link.send if is_away else None)) as logs,
-        idle_supervisor() as supervisor,
-    ):
-        monitor = Monitor(job, setup.rank, devices or (), logs, link)
+    folders.write_files(job.folder, setup.earlier_files)
+    with contextlib.ExitStack() as stack:
+        occupancy = stack.enter_context(locks.occupying(os.path.dirname(job.folder)))
+        # This waits for an earlier stretch to be gone, so its checkpoints are final.
+        logs = stack.enter_context(contextlib.closing(Logs(job, setup.rank, link.send if is_away else None)))
+        job, afresh, warnings = checkpoints.continued(job, may_tidy=job.resumable and job.resources.nodes == 1)
+        started = Started(job.number, job.command, socket.gethostname(), tuple(devices or ()), job.folder)
+        witness = Witness(job, logs.output)
+        if mirror := outputs.Mirror(job) if job.outputs else None:
+            if job.resources.nodes == 1:  # or else another node may still be running in it
+                stack.callback(mirror.remove)
+            job = mirror.build()
+        folders.write_files(job.folder, job.files)
+        command = _command(job, devices, setup)
+        if mirror:
+            stack.callback(environment.drop_bytecode, command.env, job.folder)
+        supervisor = stack.enter_context(idle_supervisor())
+        monitor = Monitor(job, setup.rank, devices or (), logs, link, witness, afresh)
         running = supervisor.start(command, logs.output, [*held, occupancy])
-        link.send(Started(job.number, job.command, socket.gethostname(), tuple(devices or ()), job.folder))
-        return monitor.follow(running)
+        link.send(started)
+        finished = monitor.follow(running)
+    warnings += mirror.warnings() if mirror else []
+    return dataclasses.replace(finished, warnings=(*finished.warnings, *warnings))
+
+
+def _command(job: Job, devices: Sequence[str] | None, setup: NodeSetup) -> Command:
+    shell = setup.shell
+    return Command(
+        job.command,
+        job.workdir,
+        environment.for_trainer(shell.env, job, setup.threads, devices) | {TRIAL_MARK: setup.mark},
+        shell.niceness,
+        shell.open_files,
+        job.timeout,
+        None if setup.rank else job.stall_timeout,  # it is usual for only the first node to print
+        job.grace,
+        shell.env.get(DEBUG_LOG),
+    )
 
 
 def run_here(

@@ -1,4 +1,4 @@
-"""The process between a Ray worker and the user's commands: one for each worker, one command at a time.
+"""The process between a worker and the user's commands: one for each worker, one command at a time.
 
 It copies the command's output to its file, so that a slow reader never holds the command up, enforces the time
 limits, and ends the command's whole tree however the trial ends, which includes the death of the worker.
@@ -6,6 +6,7 @@ limits, and ends the command's whole tree however the trial ends, which includes
 
 import contextlib
 import fcntl
+import logging
 import os
 import resource
 import selectors
@@ -18,16 +19,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from sweeps.core.debug import start_debug_log
 from sweeps.core.job import GRACE
 from sweeps.execution import processes
 from sweeps.execution.channel import Channel, wait_for
 from sweeps.execution.worker.link import ExpectOutput
+
+log = logging.getLogger(__name__)
 
 Why = Literal["exited", "unstartable", "asked", "timeout", "stalled", "unwritable", "abandoned"]
 
 _HOLD_UNFINISHED_LINE = 0.5  # seconds
 _LINGER = 0.5  # seconds for a `tee` or a logger to finish by itself after the command has
 _GIVE_UP = 60  # seconds after KILL: such a process is stuck in the kernel
+_SUSPENDED = 1.0  # seconds between two looks at the clock, of which there are ten a second
 _READ_SIZE = 1 << 20
 
 
@@ -42,6 +47,8 @@ class Command:
     open_files: int
     timeout: float | None
     stall_timeout: float | None
+    grace: float = GRACE  # should the worker go away
+    debug_log: str | None = None
 
 
 class Spawned(NamedTuple):
@@ -55,10 +62,13 @@ class Wrote(NamedTuple):
     stream: int
     size: int
     seconds: float
+    at: float  # by the clock that stamps files
 
 
-class End:
-    """Asks for the running command to end."""
+class End(NamedTuple):
+    """Asks for the running command to end: TERM, and KILL after `grace` seconds."""
+
+    grace: float
 
 
 @dataclass(frozen=True)
@@ -78,6 +88,21 @@ class _Stream:
     since: float = 0
 
 
+class _Clock:
+    """Seconds since it was made, less those spent suspended, as by `scontrol suspend` or `docker pause`."""
+
+    def __init__(self) -> None:
+        self._start = self._last = time.monotonic()
+
+    def __call__(self) -> float:
+        now = time.monotonic()
+        if now - self._last > _SUSPENDED:
+            log.debug("suspended for %.1f s", now - self._last)
+            self._start += now - self._last
+        self._last = now
+        return now - self._start
+
+
 class _Run:
     """One command, from its start until its last process is gone."""
 
@@ -87,12 +112,14 @@ class _Run:
         self._raylet = int(os.environ.get("RAY_RAYLET_PID", 0))
         self._selector = selectors.DefaultSelector()
         self._streams: dict[int, _Stream] = {}
-        self._started = self._last_output = time.monotonic()
+        self._clock = _Clock()
+        self._last_output = 0.0
         self._stall_timeout = command.stall_timeout
         self._pid = 0
         self._exit_code: int | None = None
         self._has_children = True
         self._asked = False
+        self._grace = command.grace
         self._write_error: OSError | None = None
 
     def run(self) -> Ended:
@@ -103,14 +130,22 @@ class _Run:
                 return Ended("unstartable", error=error)
             while not (why := self._why_end()):
                 self._pump(0.1)
-            seconds = time.monotonic() - self._started
+            seconds = self._clock()
             if why == "exited":
                 why = self._after_exit()
-            leftovers, immortal = self._end_tree()
+            tree = self._freeze()
+            if why == "asked" and self._exit_code is not None:  # it was quicker than we were
+                why = "exited"
+            log.debug("process %d: %s, exit code %s, %d left", self._pid, why, self._exit_code, len(tree))
+            if why not in ("asked", "abandoned"):
+                self._grace = min(self._grace, GRACE)
+            immortal = self._end_tree(tree)
+            if why == "asked":  # a save on TERM is part of what the trial cost
+                seconds = self._clock()
             self._read_the_rest()
         if self._write_error:
             why = "unwritable"
-        return Ended(why, self._exit_code, seconds, self._write_error, leftovers, immortal)
+        return Ended(why, self._exit_code, seconds, self._write_error, len(tree), immortal)
 
     def _spawn(self) -> None:
         command = self._command
@@ -144,7 +179,7 @@ class _Run:
         return self._worker.ended or self._signals.told_to_end or not processes.is_alive(self._raylet)
 
     def _why_end(self) -> Why | None:
-        now = time.monotonic()
+        now = self._clock()
         if self._exit_code is not None:
             return "exited"
         if self._asked:
@@ -153,7 +188,7 @@ class _Run:
             return "abandoned"
         if self._write_error:
             return "unwritable"
-        if self._command.timeout and now - self._started > self._command.timeout:
+        if self._command.timeout and now > self._command.timeout:
             return "timeout"
         if self._stall_timeout and now - self._last_output > self._stall_timeout:
             return "stalled"
@@ -162,8 +197,8 @@ class _Run:
     def _after_exit(self) -> Why:
         # A machine or a job that shuts down sends TERM to everything, and the command may have been first.
         terminated = self._exit_code in (-signal.SIGTERM, 128 + signal.SIGTERM)
-        deadline = time.monotonic() + _LINGER
-        while (terminated or self._tree_lives()) and time.monotonic() < deadline:
+        deadline = self._clock() + _LINGER
+        while (terminated or self._tree_lives()) and self._clock() < deadline:
             self._pump(0.02)
         return "abandoned" if self._signals.told_to_end else "exited"
 
@@ -174,20 +209,30 @@ class _Run:
     def _tree_lives(self) -> bool:
         return self._has_children or (not self._adopts and bool(self._tree()))
 
-    def _end_tree(self) -> tuple[int, int]:
-        """How many processes had to be ended, and how many would not."""
+    def _freeze(self) -> set[int]:
+        """So that the command does no more work while we look for its processes."""
         if not self._tree_lives():
-            return 0, 0
+            return set()
+        if self._exit_code is None:
+            processes.signal_all([-self._pid], signal.SIGSTOP)
         tree = self._tree()
-        processes.signal_all(sorted(tree), signal.SIGTERM, signal.SIGCONT)
-        kill_at = time.monotonic() + GRACE
+        self._pump(0)
+        return tree
+
+    def _end_tree(self, tree: set[int]) -> int:
+        """Returns how many processes would not end."""
+        if tree:
+            processes.signal_all(sorted(tree), signal.SIGTERM if self._grace else signal.SIGKILL)
+            processes.thaw(self._pid, tree)
+        since = self._clock()
         while self._tree_lives():
-            if time.monotonic() > kill_at + _GIVE_UP:
-                return len(tree), len(self._tree())
-            if time.monotonic() > kill_at:
-                processes.signal_all(self._tree(), signal.SIGKILL)
+            overdue = self._clock() - since - self._grace
+            if overdue > _GIVE_UP + self._command.grace:
+                return len(self._tree())
             self._pump(0.05)
-        return len(tree), 0
+            if overdue > 0 and self._tree_lives():
+                processes.signal_all(self._tree(), signal.SIGKILL)
+        return 0
 
     def _pump(self, timeout: float) -> None:
         self._worker.flush()
@@ -198,7 +243,7 @@ class _Run:
                 self._signals.clear()
             else:
                 self._read(key.fd)
-        now = time.monotonic()
+        now = self._clock()
         for stream in self._streams.values():
             if stream.unfinished and now - stream.since > _HOLD_UNFINISHED_LINE:
                 self._write(stream, len(stream.unfinished))
@@ -208,9 +253,9 @@ class _Run:
     def _hear_worker(self) -> None:
         for message in self._worker.receive():
             if isinstance(message, ExpectOutput):
-                self._stall_timeout, self._last_output = message.seconds, time.monotonic()
+                self._stall_timeout, self._last_output = message.seconds, self._clock()
             else:
-                self._asked = True
+                self._asked, self._grace = True, min(self._grace, message.grace)
         if self._worker.ended:
             self._selector.unregister(self._worker)
 
@@ -228,7 +273,7 @@ class _Run:
         if len(data) == 1 << 16 and hasattr(fcntl, "F_SETPIPE_SZ"):  # the pipe was full
             with contextlib.suppress(OSError):
                 fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _READ_SIZE)
-        self._last_output = time.monotonic()
+        self._last_output = self._clock()
         whole = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
         if whole or not stream.unfinished:
             stream.since = self._last_output
@@ -244,7 +289,7 @@ class _Run:
         try:
             while data and not self._write_error:
                 written = os.write(self._output, data)
-                self._worker.post(Wrote(stream.number, written, time.monotonic() - self._started))
+                self._worker.post(Wrote(stream.number, written, self._clock(), time.time()))
                 data = data[written:]
         except OSError as error:
             self._write_error = error
@@ -275,6 +320,7 @@ def main() -> None:
         wait_for([worker], 0.5)
         messages = worker.receive()
         if starts := [index for index, message in enumerate(messages) if isinstance(message, Command)]:
+            start_debug_log("supervisor", messages[starts[0]].debug_log)
             descriptors = socket.recv_fds(courier, 1, 250)[1]
             ended = _Run(messages[starts[0]], descriptors[0], worker, signals, adopts).run()
             for descriptor in descriptors:

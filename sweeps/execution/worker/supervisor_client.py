@@ -6,7 +6,9 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -33,6 +35,8 @@ class Supervisor:
                 check=True,
             )
         self.channel = Channel(ours)
+        for end in (ours, self._courier):
+            weakref.finalize(self, end.close)
 
     def is_usable(self) -> bool:
         self.channel.receive()
@@ -49,16 +53,13 @@ class Supervisor:
         self._courier.close()
 
 
-_idle: list[Supervisor] = []
+_idle = threading.local()  # a supervisor inherits the restrictions of the thread that started it
 
 
 @contextlib.contextmanager
 def idle_supervisor() -> Iterator[Supervisor]:
     """One that an earlier job has left, or a new one. After an exception, hanging up makes it end the command."""
-    try:
-        supervisor = _idle.pop()
-    except IndexError:
-        supervisor = Supervisor()
+    supervisor = vars(_idle).pop("supervisor", None) or Supervisor()
     if not supervisor.is_usable():
         supervisor.close()
         supervisor = Supervisor()
@@ -67,7 +68,7 @@ def idle_supervisor() -> Iterator[Supervisor]:
     except BaseException:
         supervisor.close()
         raise
-    _idle.append(supervisor)
+    _idle.supervisor = supervisor
 
 
 class Running:
@@ -86,8 +87,8 @@ class Running:
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
-    def end(self) -> None:
-        self._tell(End())
+    def end(self, grace: float) -> None:
+        self._tell(End(grace))
 
     def expect_output(self, seconds: float | None) -> None:
         self._tell(ExpectOutput(seconds))

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -14,7 +15,7 @@ from sweeps.execution.worker.link import ExpectOutput, Stop
 # A new field with a default needs no new version: readers skip the fields that they do not know.
 VERSION = 1
 _TYPES = {kind.__name__: kind for kind in (Job, Shell, Started, Progress, Finished, Notice, Stop, ExpectOutput)}
-_adapter = functools.cache(TypeAdapter)
+_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 def to_json(message: Any) -> str:

@@ -3,19 +3,20 @@
 import json
 import os
 import resource
-import signal
 import sys
 from pathlib import Path
 
-import psutil
+import pytest
 
-from sweeps.core.events import is_kept
+from sweeps.core.debug import DEBUG_LOG, start_debug_log
+from sweeps.core.events import Progress, is_kept
 from sweeps.core.job import LATE_VALUES, Pattern
 from sweeps.core.objective import Objective
-from sweeps.execution.worker import environment
+from sweeps.execution.worker import environment, wire
+from sweeps.execution.worker.run import run_here
 from sweeps.metrics import read_observations
 from tests.clusters import wait_until
-from tests.execution.trials import output_of, python, shell
+from tests.worker.conftest import output_of, python, shell
 
 SURROUNDINGS = """
     import json, os, resource, signal, sys
@@ -36,27 +37,88 @@ def assert_as_from_the_shell(seen, folder):
     assert seen["descriptors"] == 4  # with the one that lists them
 
 
-def test_the_trainer_gets_the_users_shell(trials, tmp_path):
+def test_the_trainer_gets_the_users_shell(trials, tmp_path, monkeypatch):
+    for name in ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"):
+        monkeypatch.delenv(name, raising=False)
     job = trials.submit(python(SURROUNDINGS), env={"EXTRA": "1"})
     trials.finished(job)
     seen = json.loads(output_of(job))
     assert_as_from_the_shell(seen, tmp_path)
-    changed = {name for name, _ in seen["env"].items() ^ trials.backend.shell_env.items()} - {"LC_CTYPE"}
-    ours = {"OMP_NUM_THREADS", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "SWEEP_PROCESS_MARK", "PWD"}
+    changed = {name for name, _ in seen["env"].items() ^ dict(os.environ).items()} - {"LC_CTYPE", "PYTEST_CURRENT_TEST"}
+    ours = {"PYTHONUNBUFFERED", "PYTHONPYCACHEPREFIX", "SWEEP_PROCESS_MARK", "PWD"}
     assert changed == ours | {"EXTRA"}
 
 
 def test_another_machine_keeps_its_own_paths_and_gets_the_users_settings():
-    shell_env = {"PATH": "/laptop", "DATA": "cifar", "CUDA_VISIBLE_DEVICES": "3", "SSH_AUTH_SOCK": "/s"}
+    shell_env = {"PATH": "/laptop", "DATA": "cifar", "CUDA_VISIBLE_DEVICES": "3", "NCCL_SOCKET_IFNAME": "ib0"}
     worker = {"PATH": "/node", "DATA": "old", "NCCL_DEBUG": "1", "RAY_JOB_ID": "1", "OMP_NUM_THREADS": "1"}
-    inherited = environment.inherited(shell_env, worker, same_machine=False)
-    assert inherited == {"PATH": "/node", "DATA": "cifar", "NCCL_DEBUG": "1"}
+    expected = {"PATH": "/node", "DATA": "cifar", "NCCL_DEBUG": "1", "NCCL_SOCKET_IFNAME": "ib0"}
+    assert environment.inherited(shell_env, worker) == expected
+    assert environment.inherited(shell_env, {"NCCL_SOCKET_IFNAME": "eth1"})["NCCL_SOCKET_IFNAME"] == "eth1"
 
 
-def test_nothing_is_left_among_the_users_files(trials, tmp_path):
-    (tmp_path / "model.py").write_text("print('loss: 0.5')")
-    assert trials.run(python("import model")).outcome == "complete"
+SLURM = {"SLURM_JOB_ID": "1", "SLURM_NTASKS": "1", "SLURM_PROCID": "0"}
+RAY_JOB = {"RAY_JOB_CONFIG_JSON_ENV_VAR": "{}", "RAY_ADDRESS": "a", "OMP_NUM_THREADS": "1"}
+
+
+@pytest.mark.parametrize(
+    ("program", "given", "expected"),
+    [
+        ("python", SLURM, {"SLURM_JOB_ID": "1", "SLURM_NTASKS": None, "SLURM_PROCID": None}),
+        ("srun", SLURM, SLURM),
+        ("python", RAY_JOB, {"RAY_ADDRESS": None, "OMP_NUM_THREADS": "4"}),
+        ("python", RAY_JOB | {"RAY_JOB_CONFIG_JSON_ENV_VAR": '{"OMP_NUM_THREADS": "1"}'}, {"OMP_NUM_THREADS": "1"}),
+        ("python", {"OMP_NUM_THREADS": "1", "RANK": "8"}, {"OMP_NUM_THREADS": "1", "RANK": "8"}),
+        ("python", {"TORCHELASTIC_RUN_ID": "a", "RANK": "0"}, {"RANK": None}),
+        ("python", {"ROCR_VISIBLE_DEVICES": "4,5"}, {"ROCR_VISIBLE_DEVICES": "4,5", "HIP_VISIBLE_DEVICES": "1"}),
+        ("python", {"HOME": "/dev/null"}, {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONPYCACHEPREFIX": None}),
+    ],
+)
+def test_the_trainer_gets_its_own_environment_and_not_its_launchers(trials, program, given, expected):
+    env = environment.for_trainer(given, trials.job((program,)), 4, ["1"])
+    assert {name: env.get(name) for name in expected} == expected
+
+
+def test_bytecode_is_cached_but_not_among_the_users_files(trials, tmp_path, monkeypatch):
+    for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    (tmp_path / "model.py").write_text("print(__cached__)")
+    trials.finished(job := trials.submit(python("import model")))
+    assert Path(output_of(job).strip()).exists()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.py", "trials"]
+
+
+def test_the_debug_log_is_written_but_not_passed_on(trials, tmp_path, monkeypatch):
+    monkeypatch.setenv(DEBUG_LOG, str(tmp_path / "debug.log"))
+    try:
+        trials.finished(job := trials.submit(shell("env")))
+    finally:
+        monkeypatch.delenv(DEBUG_LOG)
+        start_debug_log("tests")
+    assert DEBUG_LOG not in output_of(job)
+    assert all(process in (tmp_path / "debug.log").read_text() for process in (" worker[", " supervisor["))
+
+
+def test_output_is_read_in_the_jobs_encoding(trials):
+    finished = trials.run(
+        python("import os; os.write(1, 'KeyError: 损失\\n'.encode('gbk')); os._exit(1)"), encoding="gbk"
+    )
+    assert "损失" in finished.cause and "损失" in finished.tail
+
+
+def test_a_rendered_script_can_be_the_command(trials, tmp_path):
+    files = {"run.sh": "#!/bin/sh\necho loss: 0.5"}
+    assert trials.run((f"{tmp_path}/trials/a/run.sh",), files=files, folder=f"{tmp_path}/trials/a").value == 0.5
+
+
+def test_jobs_and_events_survive_json(trials):
+    job = trials.submit(shell("echo loss: 0.5; echo loss: inf # \udcff"), patterns=(Pattern("(?P<a>x)"),), stop_at=9)
+    trials.finished(job)
+    for message in (job, *trials.events[job.number]):
+        assert wire.from_json(wire.to_json(message)) == message
+    for bad in (wire.to_json(job)[:-1], wire.to_json(job).replace('"version": 1', '"version": 2'), "[]"):
+        with pytest.raises(ValueError):
+            wire.from_json(bad)
 
 
 def test_late_values_reach_the_command_the_environment_and_the_files(trials):
@@ -105,17 +167,13 @@ def test_a_reader_that_has_stopped_does_not_hold_the_trainer_up(trials, tmp_path
         print("loss: 0.1")
         open("done", "w")
     """
-    job = trials.submit(python(source))
-    trials.until(lambda: trials.points(job))
-    workers = [child for child in psutil.Process().children(recursive=True) if child.name().startswith("ray::run_")]
-    assert len(workers) == 1
-    workers[0].send_signal(signal.SIGSTOP)
-    try:
-        (tmp_path / "go").touch()
-        wait_until((tmp_path / "done").exists)
-    finally:
-        workers[0].send_signal(signal.SIGCONT)
-    assert trials.finished(job).value == 0.1
+
+    def stall(event):
+        if isinstance(event, Progress):
+            (tmp_path / "go").touch()
+            wait_until((tmp_path / "done").exists)
+
+    assert run_here(trials.job(python(source)), stall).value == 0.1
 
 
 def test_the_two_streams_do_not_cut_into_each_others_lines(trials):
