@@ -83,6 +83,8 @@ class Variants:
         """The sections of the base's file, its own first; none where the base is a whole file."""
         own = self._config(base)
         beside = (config for config in (own, *self._configs.values()) if config.section and config.path == own.path)
+        if own.listed_as:
+            return []
         return list(dict.fromkeys(str(config.section[-1]) for config in beside))
 
     def snippet(self, base: str, values: Mapping[str, Any], variant: str) -> str:

@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from sweeps.configs.formats import Document
-from sweeps.configs.formats.tree import Key, Node
+from sweeps.configs.formats.tree import Key, Node, Place
 from sweeps.configs.roles import is_number, role_by_name
 from sweeps.core.strict_json import strict
-
-Place = tuple[Key, ...]
 
 NUMERAL = re.compile(r"[-+]?(\d{1,30}(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
@@ -36,6 +34,7 @@ class Config:
     ancestors: tuple["Config", ...] = ()  # nearest first
     section: Place = ()  # where it stands in a file of sections
     file: "Config | None" = None  # that file as a whole
+    listed_as: str | None = None  # its name, where that file is a list of experiments
     parent_key: Key | None = None  # how it names its parent files
     hydra: HydraChoice | None = None
     notes: tuple[str, ...] = ()  # what could not be followed

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from sweeps.configs.config import NUMERAL, Config, Place, dotted, leaves
+from sweeps.configs.config import NUMERAL, Config, dotted, leaves
 from sweeps.configs.formats import scalars
-from sweeps.configs.formats.tree import Node, from_plain
+from sweeps.configs.formats.text import TextDocument, read_within_limits
+from sweeps.configs.formats.tree import Node, Place, from_plain
 from sweeps.configs.roles import is_number, is_plain_name, role_by_name
 from sweeps.configs.words import EVALUATION, words
 from sweeps.core.errors import SpecError
@@ -14,17 +15,37 @@ from sweeps.core.errors import SpecError
 
 def changes(config: Config, values: Mapping[str, Any]) -> dict[Place, Node]:
     """The new nodes by place; a value that the config has already is no change."""
+    return {place: new for place, new in wanted(config, values).items() if new is not config.resolved.at(*place)}
+
+
+def wanted(config: Config, values: Mapping[str, Any]) -> dict[Place, Node]:
     followers: dict[Place, Node] = {}
     direct = {}
     for key, value in values.items():
-        place = _locate(config.resolved, key, config)
+        place = (key,) if _has_flat_keys(config) else _locate(config.resolved, key, config)
         old = config.resolved.at(*place)
         if value is None and config.document.format == "toml":
             raise SpecError(f"{config.path}: TOML has no null, so {key} cannot be set to it. Give it another value.")
         direct[place] = new = _written_like(old, value)
         if old and old.anchor and not old.children:
             followers |= dict.fromkeys(_aliases(config.resolved, place, old), new)
-    return {place: new for place, new in (followers | direct).items() if new is not config.resolved.at(*place)}
+    return followers | direct
+
+
+def edited_text(
+    config: Config, document: TextDocument, values: Mapping[str, Any], name: str | None
+) -> tuple[TextDocument, TextDocument]:
+    """The file as it selects this config, before and after the values go in. `name` is for a new section."""
+    source, place = document.selected(config.section, name)
+    before = document if source is document.source else read_within_limits(type(document), source)
+    nodes = wanted(config, values)
+    # What the file leaves to defaults that the trainer lays under it stays out, unless it changes.
+    needed = {
+        (*place, *inner): node
+        for inner, node in nodes.items()
+        if node is not config.resolved.at(*inner) or config.own.at(*inner)
+    }
+    return before, before.with_values(needed)
 
 
 def with_changes(own: Node, resolved: Node, changed: Mapping[Place, Node]) -> Node:
@@ -43,6 +64,12 @@ def _put(own: Node | None, resolved: Node | None, place: Place, new: Node) -> No
     key = place[0]
     child = _put(node.children.get(key), resolved and resolved.children.get(key), place[1:], new)
     return node.with_children(node.children | {key: child})
+
+
+def _has_flat_keys(config: Config) -> bool:
+    tree = config.document.tree
+    has_sections = any(node.is_mapping for node in tree.entries.values())
+    return isinstance(config.document, TextDocument) and config.document.format != "python" and not has_sections
 
 
 def _locate(node: Node, key: str, config: Config) -> Place:

@@ -4,22 +4,29 @@ import glob
 import os
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sweeps.configs.collection import Variants
 from sweeps.configs.config import Config
-from sweeps.configs.formats.reading import FORMATS
+from sweeps.configs.formats.choice import family_of
+from sweeps.configs.formats.limits import TooLarge
+from sweeps.configs.formats.text import TextDocument
 from sweeps.configs.inheritance.hydra.apps import EXPERIMENT_GROUPS, Hydra
 from sweeps.configs.inheritance.hydra.command import read_command
+from sweeps.configs.inheritance.lists import listed_in
 from sweeps.configs.inheritance.overlays import with_implied_parents
 from sweeps.configs.inheritance.parents import Files
 from sweeps.configs.inheritance.sections import sections_of
-from sweeps.configs.roles import role_by_name
+from sweeps.configs.selection import best_family, has_numbers, not_variants, trains
+from sweeps.configs.words import vocabulary
 from sweeps.core.errors import SpecError, did_you_mean
 
 MAX_FILES = 2000
 
-_NOT_CONFIGS = ("pyproject.toml", "package.json", "environment.yml", "environment.yaml", "metafile.yml")
+_NOT_CONFIGS = vocabulary(
+    "pyproject.toml package.json environment.yml environment.yaml metafile.yml __init__.py setup.cfg requirements.txt"
+)
 _SKIPPED_FOLDERS = ("results", "outputs", "multirun", "wandb", "node_modules", "venv")
 
 
@@ -31,14 +38,16 @@ def load_variants(paths: Sequence[str], root: Path, command: Sequence[str] = ())
     for written in paths:
         for path, named in _expand(str(written), files, hydra).items():
             found[path] = named or found.get(path, False)
-    configs = with_implied_parents(_configs_in(list(found), files, hydra))
-    skipped = _not_variants(configs, found)
+    whole, unread = _read_family(found, files, hydra)
+    configs = with_implied_parents(_split(whole, files))
+    skipped = not_variants(configs, found)
+    reasons = {config.path: reason for config, reason in skipped.items()} | unread
     kept = [config for config in configs if config not in skipped]
     if not kept:
-        instead = "".join(f" {config.path.name}: {reason}." for config, reason in list(skipped.items())[:3])
+        instead = "".join(f" {path.name}: {reason}." for path, reason in list(reasons.items())[:3])
         raise SpecError(
-            f"{', '.join(map(str, paths)) or 'variants'}: no config with 'key: value' settings is there.{instead} "
-            "Give YAML, JSON or TOML files, or a folder of them."
+            f"{', '.join(map(str, paths)) or 'variants'}: no config with settings is there.{instead} "
+            "Give YAML, JSON, TOML, Python, shell, gin, INI or flag files, or a folder of them."
         )
     names = _names(kept)
     others = {config.identity: config for config in (*skipped, *(a for config in kept for a in config.ancestors))}
@@ -48,7 +57,7 @@ def load_variants(paths: Sequence[str], root: Path, command: Sequence[str] = ())
     return Variants(
         dict(zip(names, kept, strict=True)),
         {name: config for name, config in zip(other_names, parents, strict=True) if config.settings},
-        {_relative(config.path, files.root): reason for config, reason in skipped.items()},
+        {_relative(path, files.root): reason for path, reason in reasons.items()},
         hydra.selected([*kept, *(config for config in parents if config.settings)]),
     )
 
@@ -72,13 +81,15 @@ def _expand(written: str, files: Files, hydra: Hydra) -> dict[Path, bool]:
         paths = sorted(Path(os.path.normpath(files.root / match)) for match in matches)
         found = [path for path in paths if _is_config_file(path)]
         found = found or [file for path in paths if path.is_dir() for file in _in_folder(path, hydra)]
+    if max(Counter(map(family_of, found)).values(), default=0) > MAX_FILES:
+        found = [path for path in found if family_of(path) == "data"] or found  # beside code, or a folder of labels
     if len(found) > MAX_FILES:
         raise SpecError(f"{written}: more than the limit of {MAX_FILES} config files. Name a folder inside it.")
     return dict.fromkeys(found, False)
 
 
 def _is_config_file(path: Path) -> bool:
-    return path.suffix.lower() in FORMATS and path.name not in _NOT_CONFIGS and path.name[0] != "." and path.is_file()
+    return family_of(path) is not None and path.name not in _NOT_CONFIGS and path.name[0] != "." and path.is_file()
 
 
 def _in_folder(folder: Path, hydra: Hydra) -> list[Path]:
@@ -99,58 +110,57 @@ def _walk(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name[0] not in "._" and name not in _SKIPPED_FOLDERS)
         found += filter(_is_config_file, (Path(parent, name) for name in sorted(names)))
-        if len(found) > MAX_FILES:
+        if len(found) > 50 * MAX_FILES:
             break
     return found
 
 
-def _configs_in(paths: list[Path], files: Files, hydra: Hydra) -> list[Config]:
-    composed = {path: hydra.config(path) for path in paths}
-    whole = {path: config or files.config(path) for path, config in composed.items()}
-    trainers = [path for path, config in whole.items() if _trains(config)]
+def _read_family(found: dict[Path, bool], files: Files, hydra: Hydra) -> tuple[dict[Path, Config], dict[Path, str]]:
+    """The files that the user named, with those of the one family that holds the variants; and why not the others."""
+    swept: dict[str, list[Path]] = {}
+    for path, named in found.items():
+        swept.setdefault("named" if named else family_of(path) or "data", []).append(path)
+    read = {path: hydra.config(path) or files.config(path) for path in swept.pop("named", ())}
+    faults: dict[Path, SpecError] = {}
+    families: dict[str, list[Config]] = {}
+    for family in sorted(swept, key=lambda family: family != "data"):
+        families[family] = []
+        for path in swept[family]:
+            try:
+                families[family].append(hydra.config(path) or files.config(path))
+            except SpecError as error:
+                faults[path] = error
+        if family == "data" and any(map(has_numbers, families[family])):
+            families = {family: families[family]}
+            break
+    best = best_family(families) if families else ""
+    read |= {config.path: config for config in families.get(best, ())}
+    for path in (*swept.get(best, ()), *(() if read else faults)):
+        # Notes, lists of labels and data lie among configs, but a slip in a config must not pass in silence.
+        if path in faults and not isinstance(faults[path], TooLarge) and not (read and family_of(path) == "text"):
+            raise faults[path]
+    unread = {path: "is data, or cannot be read" for path in swept.get(best, ()) if path in faults}
+    others = [config.path for family in families.keys() - {best} for config in families[family] if has_numbers(config)]
+    unread |= dict.fromkeys(others, "in another format than the variants: name it to read it")
+    return {path: read[path] for path in found if path in read}, unread
+
+
+def _split(whole: dict[Path, Config], files: Files) -> list[Config]:
+    """A file may hold several variants. Among files that are one each, only sections that inherit count."""
+    trainers = [path for path, config in whole.items() if trains(config)]
+    lists = {path: [] if file.hydra else listed_in(file) for path, file in whole.items()}
+    only_lists = all(lists[path] and not isinstance(whole[path].document, TextDocument) for path in trainers)
     configs = []
     for path, file in whole.items():
-        alone = [path] in (paths, trainers)  # a file of datasets beside it is no peer
-        configs += [file] if composed[path] else sections_of(file, files, alone) or [file]
+        alone = [path] in (list(whole), trainers)  # a file of data sets beside it is no peer
+        if lists[path] and (alone or only_lists):
+            configs += lists[path]
+        elif lists[path] and file.document.format in ("shell", "flags"):
+            note = f"{path.name} lists {len(lists[path])} runs and stands for its first: name it alone to read them all"
+            configs.append(replace(file, notes=(*file.notes, note)))
+        else:
+            configs += [file] if file.hydra else sections_of(file, files, alone) or [file]
     return configs
-
-
-def _trains(config: Config) -> bool:
-    return not {"lr", "batch_size"}.isdisjoint(map(role_by_name, config.settings))
-
-
-def _not_variants(configs: list[Config], named: dict[Path, bool]) -> dict[Config, str]:
-    """What a folder or a glob swept up besides the variants."""
-    parents = {parent.identity for config in configs for parent in config.ancestors}
-    children = [config for config in configs if config.section or config.identity not in parents]
-    child_folders = {config.path.parent for config in children}
-    trains = {config: _trains(config) for config in configs}
-    most_train = 2 * sum(trains[config] for config in children) > len(children)
-    skipped = {}
-    for config in configs:
-        if not config.resolved.entries:
-            skipped[config] = "holds a list, not settings" if config.resolved.is_list else "holds no settings"
-        elif named[config.path] or config.section:
-            continue
-        elif _is_sweep_file(config):
-            skipped[config] = "a sweep file"
-        elif config.identity in parents and (
-            config.path.name[0] == "_" or config.path.parent not in child_folders or (most_train and not trains[config])
-        ):
-            skipped[config] = "a part of other configs"
-        elif most_train and not trains[config] and not _shares_keys(config, children):
-            skipped[config] = "has nothing in common with the variants"
-    return skipped
-
-
-def _is_sweep_file(config: Config) -> bool:
-    keys = config.resolved.entries.keys()
-    return keys >= {"command", "objective"} or keys >= {"method", "parameters"}
-
-
-def _shares_keys(config: Config, others: list[Config]) -> bool:
-    keys = config.settings.keys()
-    return any(other is not config and 4 * len(keys & other.settings.keys()) >= len(keys) for other in others)
 
 
 def _names(configs: list[Config], taken: set[str] | None = None) -> list[str]:
@@ -168,7 +178,8 @@ def _spellings(config: Config, folder: Path) -> list[str]:
     files = [relative.stem, str(relative.with_suffix("")), str(relative), str(config.path)]
     if not config.section:
         return files
-    return [str(config.section[-1]), *(f"{file}:{config.section[-1]}" for file in files)]
+    name = config.listed_as or str(config.section[-1])
+    return [name, *(f"{file}:{name}" for file in files)]
 
 
 def _relative(path: Path, root: Path) -> str:

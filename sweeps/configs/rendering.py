@@ -1,14 +1,18 @@
 """A trial's config, in the shape of the user's own."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from sweeps.configs.config import Config, Place
-from sweeps.configs.editing import changes, with_changes
-from sweeps.configs.formats.tree import Node
+from sweeps.configs.config import Config
+from sweeps.configs.editing import changes, edited_text, with_changes
+from sweeps.configs.formats.text import TextDocument
+from sweeps.configs.formats.tree import Node, Place
 from sweeps.configs.formats.writing import dump_tree
+from sweeps.configs.inheritance.lists import name_key
 
 # A section can be added to the end of a file only where its top level is a block that starts at the margin.
 _DOCUMENT_MARK = re.compile(r"^(\.\.\.|---)", re.MULTILINE)
@@ -23,16 +27,35 @@ class RenderedConfig:
 
 def render(config: Config, values: Mapping[str, Any], variant: str, in_place: bool = False) -> RenderedConfig:
     """The file is named after the variant, since many trainers name their output folder after their config."""
+    main = variant + config.path.suffix
+    if config.listed_as and not in_place and (key := name_key(config.own)):
+        values = {str(key): variant, **values}
+    if isinstance(config.document, TextDocument):
+        _, edited = edited_text(config, config.document, values, None if in_place else variant)
+        return _laid_out(edited, main)
     tree = with_changes(config.own, config.resolved, changes(config, values))
-    if config.file and in_place:
+    if config.file and config.listed_as:
+        alone = {config.section[:-1]: Node([tree])}
+        text = dump_tree(with_changes(config.file.own, config.file.resolved, alone), config.document.format)
+    elif config.file and in_place:
         both = dict.fromkeys((config.section, (*config.section[:-1], variant)), tree)
         text = dump_tree(with_changes(config.file.own, config.file.resolved, both), config.document.format)
     elif config.file:
         text = _with_section(config.file, (*config.section[:-1], variant), tree)
     else:
         text = dump_tree(tree, config.document.format)
-    main = variant + config.path.suffix
     return RenderedConfig({main: text}, main)
+
+
+def _laid_out(document: TextDocument, main: str) -> RenderedConfig:
+    """Files that name one another by relative paths lie as they do in the project."""
+    texts = document.portable()
+    if len(texts) == 1:
+        return RenderedConfig({main: texts[document.path]}, main)
+    top = os.path.commonpath([document.source.root, *texts])
+    names = {path: Path("config", path.relative_to(top)) for path in texts}
+    names[document.path] = names[document.path].with_name(main)
+    return RenderedConfig({str(names[path]): text for path, text in texts.items()}, str(names[document.path]))
 
 
 def _with_section(file: Config, place: Place, section: Node) -> str:

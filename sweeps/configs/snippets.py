@@ -1,18 +1,29 @@
 """A short variant for the user to keep: it inherits from the base in the way that their own variants do."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from sweeps.configs.config import Config, Place
-from sweeps.configs.editing import changes, with_changes
-from sweeps.configs.formats.tree import Node, from_plain
+from sweeps.configs.config import Config, leaves
+from sweeps.configs.editing import changes, edited_text, with_changes
+from sweeps.configs.formats.text import TextDocument, read_within_limits
+from sweeps.configs.formats.tree import Node, Place, from_plain
 from sweeps.configs.formats.writing import dump_tree
+from sweeps.configs.inheritance.lists import name_key
+from sweeps.core.errors import SpecError
 
 
 def snippet(config: Config, values: Mapping[str, Any], variant: str, like: Config | None) -> str:
     """`like` is a config of the project that names a parent file."""
+    if config.listed_as and (key := name_key(config.own)):
+        values = {str(key): variant, **values}
+    if isinstance(config.document, TextDocument):
+        return _text_snippet(config, config.document, values, variant)
     changed, kind = changes(config, values), config.document.format
+    if config.listed_as:
+        listed = Node([with_changes(config.own, config.resolved, changed)])
+        return dump_tree(Node({config.section[0]: listed}) if kind == "toml" else listed, kind)
     if config.section:
         return dump_tree(Node({variant: _section_snippet(config, changed)}), kind)
     header = _comment(f"{variant}{config.path.suffix}, beside {config.path.name}", kind)
@@ -32,6 +43,20 @@ def snippet(config: Config, values: Mapping[str, Any], variant: str, like: Confi
     else:
         header = _comment(f"{variant}: {config.path.name} with these changes", kind)
     return header + dump_tree(Node(from_plain(link).entries | _only(config, changed).entries), kind)
+
+
+def _text_snippet(config: Config, document: TextDocument, values: Mapping[str, Any], variant: str) -> str:
+    """A trial may have had its own copies of the parents, so this sets all that came out differently there."""
+    before, after = edited_text(config, document, values, None if config.listed_as else variant)
+    text = after.text
+    heir = None if config.section else document.heir(variant)
+    if heir or any(after.source.text(path) != old for path, old in document.source.texts.items() if path != after.path):
+        differences = {place: node for place, node in leaves(after.tree) if not _same(node, before.tree.at(*place))}
+        with suppress(SpecError):  # some value cannot be said in a file of its own
+            start = read_within_limits(type(document), heir) if heir else before
+            text = start.with_values(differences, own_file=True).text
+    header = f"# {variant}{config.path.suffix}, beside {config.path.name}\n"
+    return text if text.startswith("#!") or document.format == "flags" else header + text
 
 
 def _section_snippet(config: Config, changed: dict[Place, Node]) -> Node:

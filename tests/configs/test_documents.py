@@ -22,7 +22,7 @@ def read(tmp_path, text, name="a.yaml", strict=False):
 
 
 @pytest.mark.parametrize("name", TEXTS)
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_however_it_was_saved(tmp_path, name, encoding, newline):
     (tmp_path / name).write_bytes(TEXTS[name].replace("\n", newline).encode(encoding))

@@ -146,7 +146,7 @@ def test_a_folder_holds_more_than_variants(load):
             | {"25.yaml": "a: 1"},
             "limit",
         ),
-        ({"a.py": "lr = 1"}, "would have to be run"),
+        ({"a.py": "lr = (1"}, "line 1: not valid Python"),
         ({"a.yaml": "# nothing"}, "no config"),
         ({"a.yaml": "- 1"}, "no config"),
     ],
@@ -179,5 +179,5 @@ def test_a_default_file_underlies_partial_ones_only(load):
 
 
 def test_indentation_by_no_break_spaces_is_refused(load):
-    with pytest.raises(SpecError, match="line 2: the line is indented with no-break spaces"):
+    with pytest.raises(SpecError, match=r"line 2: .* no-break space"):
         load({"c.yaml": "a:\n\xa0\xa0lr: 1\nb:\n\xa0\xa0lr: 2"})

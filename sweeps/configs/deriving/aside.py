@@ -14,6 +14,7 @@ _PROFILING = vocabulary("prof profile profiling profiler nsys")
 _DEBUGGING = vocabulary("debug debugging smoke smoketest dryrun sanity overfit unittest")
 _TRYING_OUT = vocabulary("test tests quick short toy dummy dev ci")  # also fair names, so the run must be short too
 _SWITCH_WORDS = vocabulary("enable enabled use do run mode")
+_NO_TRAINING = (("eval", "only"), ("only", "eval"), ("test", "only"), ("only", "test"))
 _SHORT = 0.2  # of the usual length
 
 
@@ -25,6 +26,10 @@ def set_aside(settings: Settings) -> dict[str, str]:
 
 
 def _reason(name: str, settings: Settings, switches: list[str]) -> str | None:
+    if only := next(
+        (key for key, value in settings[name].items() if value is True and words(key) in _NO_TRAINING), None
+    ):
+        return f"it trains nothing: {only} is on"
     by_name = _purpose(words(name))
     switch = next((key for key in switches if settings[name].get(key) is True), "")
     if not (by_name or switch):

@@ -12,8 +12,9 @@ from sweeps.configs.deriving.aside import set_aside
 from sweeps.configs.deriving.domains import distinct, domain
 from sweeps.configs.deriving.learning_rate import LrPoint
 from sweeps.configs.deriving.switches import ties
+from sweeps.configs.formats.tree import Unknown
 from sweeps.configs.loading import load_variants
-from sweeps.configs.roles import is_number, key_in_force, recognise_roles
+from sweeps.configs.roles import is_number, key_in_force, recognise_roles, role_by_name
 from sweeps.core.errors import SpecError, did_you_mean
 from sweeps.definition.space import Choice, Computed, Range
 from sweeps.definition.sweep import LrRule, Role
@@ -80,6 +81,7 @@ def derive(
     deriver.result.space = {key: deriver.result.space[key] for key in searched}
     deriver.tie_switches()
     deriver.explain_the_rest()
+    deriver.name_the_unknown()
     return deriver.result
 
 
@@ -92,7 +94,11 @@ class _Deriver:
         self._base = variants.settings(base) if base else {}
         self._everywhere = _by_key(list(every.values()))
         self._samples = self._everywhere | _by_key([self._base]) | _by_key(list(self._usable.values()))
-        varying = {key: known for key, values in self._everywhere.items() if len(known := distinct(values)) > 1}
+        known = {
+            key: distinct([value for value in values if not isinstance(value, Unknown)])
+            for key, values in self._everywhere.items()
+        }
+        varying = {key: values for key, values in known.items() if len(values) > 1}
         self.result = Derivation(
             variants.names,
             base,
@@ -138,7 +144,7 @@ class _Deriver:
     def find_rule(self, rule: str | float) -> None:
         stated = learning_rate.stated_exponent(rule)
         self.result.lr_rule = learning_rate.fit_rule(self._points, self._base_point) if stated is None else None
-        if stated and (anchor := self._anchor):
+        if stated is not None and (anchor := self._anchor):
             self.result.lr_rule = LrRule(exponent=stated, base_lr=anchor.lr, base_batch_size=anchor.batch_size)
 
     def _add_learning_rate(self, key: str, stated_sizes: Sequence[float] | None) -> None:
@@ -190,6 +196,18 @@ class _Deriver:
                 result.ignored[key] = "varies only in variants that are set aside"
             else:
                 result.ignored[key] = OFFERED
+
+    def name_the_unknown(self) -> None:
+        """A path or a name that is unknown needs no warning."""
+        wanted: list[str] = []
+        for key, values in self._everywhere.items():
+            if unknown := next((value for value in values if isinstance(value, Unknown)), None):
+                if key not in self.result.space and key not in self.result.varying:
+                    self.result.ignored[key] = "known only when the config runs"
+                if role_by_name(key) or (key in self.result.offered and len(wanted) < 5):
+                    wanted.append(f"{key} ({unknown[2:-1]})")
+        if wanted:
+            self.result.notes.append(f"known only when the config runs, so not used here: {', '.join(wanted)}")
 
     def _roles(self, stated: Mapping[Any, str]) -> dict[Role, str]:
         for role in stated:

@@ -6,17 +6,16 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from sweeps.configs.formats import limits
 from sweeps.configs.formats.tree import Key, Node, from_plain
 from sweeps.configs.formats.yaml_tree import parse_yaml
 from sweeps.core.errors import SpecError, did_you_mean
 
-Format = Literal["yaml", "json", "toml"]
-FORMATS: dict[str, Format] = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".jsonc": "json", ".toml": "toml"}
+FORMATS = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".jsonc": "json", ".toml": "toml"}
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "gb18030"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "gb18030", "utf_16_le", "utf_16_be"]
 _PASTED = re.compile(r"^```|^[^#\n]*?\xa0", re.MULTILINE)  # what a chat or a web page leaves behind
 _JSON_STRING = r'("(?:[^"\\\n]|\\.)*"?)'
 _JSON_COMMENT = re.compile(_JSON_STRING + r"|//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)")
@@ -26,7 +25,7 @@ _JSON_LAST_COMMA = re.compile(_JSON_STRING + r"|,(?=\s*[\]}])")
 @dataclass(frozen=True)
 class Document:
     path: Path
-    format: Format
+    format: str
     text: str
     tree: Node
 
@@ -57,8 +56,11 @@ def read_text(path: str | Path) -> str:
     from charset_normalizer import from_bytes
 
     # A config is no prose: its punctuation must neither rule out UTF-8 nor rank it lower.
+    # Almost any bytes are UTF-16 without a BOM, so that comes last.
     fits = from_bytes(_read_bytes(Path(path)), cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
-    match = min(fits, key=lambda fit: fit.encoding != "utf_8", default=None)
+    match = min(
+        fits, key=lambda fit: ("\0" in str(fit), fit.encoding != "utf_8", fit.encoding in _ENCODINGS[-2:]), default=None
+    )
     if match is None or "\0" in (text := str(match)):
         raise SpecError(f"{path}: this is not a text file. Save it as UTF-8.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
@@ -73,7 +75,7 @@ def read_document(path: str | Path, strict: bool = False) -> Document:
         return Document(path, kind, text, _parse(text, kind, path, strict))
     except SpecError as error:
         if ": not valid " in str(error) and path.suffix.lower() not in FORMATS:
-            raise SpecError(f"{error} Only YAML, JSON and TOML are read, and this was taken for YAML.") from None
+            raise SpecError(f"{error} Its suffix names no format, so it was taken for YAML.") from None
         if ": not valid " in str(error) and (paste := _PASTED.search(text)):
             line = text.count("\n", 0, paste.end()) + 1
             what = "a Markdown fence: remove it" if "`" in paste[0] else "a no-break space: make it a plain one"
@@ -81,7 +83,7 @@ def read_document(path: str | Path, strict: bool = False) -> Document:
         raise
 
 
-def _parse(text: str, kind: Format, path: Path, strict: bool) -> Node:
+def _parse(text: str, kind: str, path: Path, strict: bool) -> Node:
     if kind == "yaml":
         return parse_yaml(text, str(path), strict)
     try:
@@ -102,7 +104,7 @@ def _read_bytes(path: Path) -> bytes:
     except OSError as error:
         raise SpecError(f"{path}: cannot be read: {error.strerror}.") from None
     if len(data) > limits.MAX_BYTES:
-        raise SpecError(
+        raise limits.TooLarge(
             f"{path}: too large: the size limit is {limits.MAX_BYTES // 10**6} MB. Keep data in a file of its own."
         )
     return data
@@ -150,7 +152,7 @@ def _check_limits(data: Any, path: Path) -> None:
     for _ in range(limits.MAX_DEPTH + 1):
         values += len(level)
         if values > limits.MAX_VALUES:
-            raise SpecError(f"{path}: {limits.TOO_MANY}")
+            raise limits.TooLarge(f"{path}: {limits.TOO_MANY}")
         groups = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
         level = [child for group in groups for child in group]
     if level:

@@ -4,6 +4,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 Key = str | int
+Place = tuple[Key, ...]
+
+
+class Unknown(str):
+    """A value that only running the config would tell. It is spelt like an interpolation of its source."""
+
+    @classmethod
+    def of(cls, source: str) -> "Unknown":
+        return cls("${" + " ".join(source[:200].replace("\0", "...").split()) + "}")
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,6 @@ from typing import Any
 import yaml
 
 from sweeps.configs.formats import scalars
-from sweeps.configs.formats.reading import Format
 from sweeps.configs.formats.tree import Node, from_plain
 
 _LINE_BREAKS = frozenset("\n\r\x85\u2028\u2029")
@@ -29,7 +28,7 @@ def dump_yaml(data: Any) -> str:
     return dump_tree(from_plain(data), "yaml")
 
 
-def dump_tree(tree: Node, kind: Format) -> str:
+def dump_tree(tree: Node, kind: str) -> str:
     if kind == "json":
         return json.dumps(tree.plain(), indent=2, default=str) + "\n"
     if kind == "toml":

@@ -17,8 +17,7 @@ _MERGE_AT_MARGIN = re.compile(r"^<<\s*:\s*\*(\S+)", re.MULTILINE)
 _INDENTED = re.compile(r"^[ \t]+[\w<-]", re.MULTILINE)
 _HINTS = {
     "mapping values are not allowed": "Check the indentation, and quote a value that holds ': '.",
-    "cannot start any token": "Indent with spaces, never tabs, and quote a value that starts with @, ` or %.",
-    "tab character": "Indent with spaces, never tabs.",
+    "cannot start any token": "Quote a value that starts with @, ` or %.",
     "expected ':'": "Write each setting as 'key: value', with a space after the colon.",
     "expected ','": "Close the bracket, and inside brackets quote any value that holds ${...}.",
     "end of stream": "Close the quote.",
@@ -31,7 +30,7 @@ def parse_yaml(text: str, name: str, strict: bool) -> Node:
         _refuse_lost_indentation(text, name)
         return _Builder(yaml.parse(text, _Parser), name, strict).document()
     except yaml.MarkedYAMLError as error:
-        raise SpecError(_explain(error, name)) from None
+        raise SpecError(_explain(error, name, text)) from None
     except yaml.YAMLError as error:
         cause = str(error).splitlines()[0]
         raise SpecError(f"{name}: not valid YAML: {cause}. Remove that character.") from None
@@ -49,13 +48,29 @@ def _refuse_lost_indentation(text: str, name: str) -> None:
         )
 
 
-def _explain(error: yaml.MarkedYAMLError, name: str) -> str:
+def _explain(error: yaml.MarkedYAMLError, name: str, text: str) -> str:
     where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
     cause = error.problem or ""
     if error.context and error.context_mark:
         cause += f" ({error.context} that starts on line {error.context_mark.line + 1})"
     hint = next((hint for sign, hint in _HINTS.items() if sign in cause), "Check the indentation and the quotes.")
+    if error.problem_mark and (tab := _tab_near(text, error.problem_mark.line + 1)):
+        hint = f"Line {tab} holds a tab: indent with spaces, never tabs."
     return f"{name}{where}: not valid YAML: {cause}. {hint}"
+
+
+def _is_changed_by_no_break_spaces(text: str) -> bool:
+    """It is valid YAML, but a key has left its section, a mapping or a list has become text, or a number has."""
+    spaced = text.replace("\xa0", " ")
+    return bool(re.search(r"^-?\xa0|^[\w.-]+:\xa0|\xa0#", text)) or not isinstance(
+        scalars.unquoted_value(spaced.strip()), str
+    )
+
+
+def _tab_near(text: str, line: int) -> int | None:
+    """The parser may stumble only on the line after it."""
+    lines = dict(enumerate(text.split("\n"), 1))
+    return next((number for number in (line, line - 1) if "\t" in lines.get(number, "").partition("#")[0]), None)
 
 
 class _Builder:
@@ -63,9 +78,9 @@ class _Builder:
         self._events = events
         self._name = name
         self._strict = strict
-        self._anchors: dict[str, tuple[Node, int, int]] = {}  # with its count of values and its height
+        self._anchors: dict[str, tuple[Node, int, int, int]] = {}  # with its values, characters and height
         self._open: set[str] = set()
-        self._values = 0
+        self._values = self._characters = 0
         self._deepest = 0
 
     def document(self) -> Node:
@@ -81,12 +96,13 @@ class _Builder:
     def _fail(self, line: int | None, message: str) -> NoReturn:
         raise SpecError(f"{self._name}, line {line}: {message}")
 
-    def _count(self, line: int, values: int, depth: int) -> None:
+    def _count(self, line: int, values: int, characters: int, depth: int) -> None:
         self._values += values
+        self._characters += characters
         self._deepest = max(self._deepest, depth)
         if depth > limits.MAX_DEPTH:
             self._fail(line, limits.TOO_DEEP)
-        if self._values > limits.MAX_VALUES:
+        if self._values > limits.MAX_VALUES or self._characters > limits.MAX_CHARACTERS:
             self._fail(line, limits.TOO_MANY)
 
     def _node(self, event: Any, depth: int) -> Node:
@@ -97,11 +113,13 @@ class _Builder:
             tag = event.tag.replace(scalars.STANDARD, "!!")
             self._fail(line, f"the tag {tag} means nothing here. Write a plain value, in quotes if it starts with '!'.")
         values_before, deepest_before, self._deepest = self._values, self._deepest, 0
-        self._count(line, 1, depth)
+        characters_before = self._characters
+        self._count(line, 1, len(getattr(event, "value", "")), depth)
         self._open.add(event.anchor)
         node = self._content(event, Node(None, line, event.tag, anchor=event.anchor), depth)
         if event.anchor:
-            self._anchors[event.anchor] = node, self._values - values_before, self._deepest - depth
+            size = self._values - values_before, self._characters - characters_before
+            self._anchors[event.anchor] = node, *size, self._deepest - depth
         self._deepest = max(self._deepest, deepest_before)
         return node
 
@@ -120,8 +138,8 @@ class _Builder:
                 self._fail(line, f"the alias *{anchor} is inside its own anchor, a cycle. Remove it.")
             hint = did_you_mean(anchor, self._anchors) or " Quote text that starts with '*'."
             self._fail(line, f"the alias *{anchor} has no anchor &{anchor} above it.{hint}")
-        node, values, height = self._anchors[anchor]
-        self._count(line, values, depth + height)
+        node, values, characters, height = self._anchors[anchor]
+        self._count(line, values, characters, depth + height)
         return node
 
     def _scalar(self, event: Any, line: int | None) -> Any:
@@ -135,6 +153,8 @@ class _Builder:
             return event.value
         if event.tag and not event.value:
             return event.tag.removeprefix(scalars.STANDARD)  # `!name:torch.optim.Adam`: the tag is all there is
+        if "\xa0" in event.value and _is_changed_by_no_break_spaces(event.value):
+            self._fail(line, f"{event.value[:40]!r} holds a no-break space, as on a web page. Make it a plain one.")
         return scalars.unquoted_value(event.value, self._strict)
 
     def _mapping(self, node: Node) -> Node:
@@ -160,8 +180,8 @@ class _Builder:
         return parents
 
     def _key(self, key: Node) -> Key:
-        if key.text and key.text[0] == "\xa0" and not key.style:  # valid YAML, but the key has left its section
-            self._fail(key.line, "the line is indented with no-break spaces, as on a web page. Make them plain ones.")
+        if key.text and key.text[-1] == "\xa0" and not key.style:
+            self._fail(key.line, f"{key.text!r} ends in a no-break space, as on a web page. Remove it.")
         if key.text is not None:
             return key.value if type(key.value) is int else key.text
         if self._strict:

@@ -21,7 +21,7 @@ def with_implied_parents(configs: list[Config]) -> list[Config]:
 
 
 def _is_plain(config: Config) -> bool:
-    return not (config.section or config.ancestors or config.hydra)
+    return not (config.document.format == "shell" or config.section or config.ancestors or config.hydra)
 
 
 def _is_default(config: Config) -> bool:

@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from sweeps.configs.config import Config
-from sweeps.configs.formats import Document, limits, read_document
+from sweeps.configs.formats import Document, limits
+from sweeps.configs.formats.choice import read_config
 from sweeps.configs.formats.reading import FORMATS
+from sweeps.configs.formats.text import TextDocument
 from sweeps.configs.formats.tree import Key, Node
 from sweeps.configs.inheritance.merging import merge
 from sweeps.core.errors import SpecError, did_you_mean
-
-MAX_CHAIN = 32
 
 _PARENT_KEY = re.compile(
     r"(base|parent|default|include|import|inherit|extend)s?(_?(from|config|cfg|conf|yaml|file|path)s?)*"
@@ -32,14 +32,6 @@ def references(node: Node) -> list[Node]:
     return node.value if node.is_list else [node]
 
 
-def refuse_cycle(chain: list[str], name: str) -> None:
-    if name in chain:
-        cycle = " -> ".join([*chain[chain.index(name) :], name])
-        raise SpecError(f"the parents form a cycle: {cycle}. Remove one of these links.")
-    if len(chain) >= MAX_CHAIN:
-        raise SpecError(f"{chain[0]}: its chain of parents is longer than the limit of {MAX_CHAIN}. Shorten it.")
-
-
 class Files:
     """Reads each file once. `root` is where the trainer runs."""
 
@@ -51,12 +43,7 @@ class Files:
 
     def document(self, path: Path) -> Document:
         if path not in self._documents:
-            if path.suffix == ".py":
-                raise SpecError(
-                    f"{path}: a config in Python would have to be run, so it is not read. "
-                    "List the parameters under `space` and pass them on the command line."
-                )
-            self._documents[path] = read_document(path)
+            self._documents[path] = read_config(path, self.root)
         return self._documents[path]
 
     def config(self, path: Path) -> Config:
@@ -64,16 +51,29 @@ class Files:
             document = self.document(path)
             tree = Node({}) if document.tree.value is None else document.tree
             with self.inside(path):
+                if isinstance(document, TextDocument):
+                    self._configs[path] = self._followed(document)
+                    return self._configs[path]
                 if any(tag in document.text for tag in _INCLUDE_TAGS):
                     tree = self._with_includes(tree, path)
                     _refuse_oversize(tree, path)
                 self._configs[path] = self.inherit(Config(document, tree, tree))
         return self._configs[path]
 
+    def _followed(self, document: TextDocument) -> Config:
+        """Such a format has read its parents itself."""
+        parents = [self.config(path) for path in reversed(document.parents) if not self._is_open(path)]
+        line = dict.fromkeys(ancestor for parent in parents for ancestor in (parent, *parent.ancestors))
+        return Config(document, document.tree, document.tree, tuple(line), notes=document.notes)
+
+    def _is_open(self, path: Path) -> bool:
+        """Python's modules may import one another."""
+        return os.path.realpath(path) in self._chain
+
     @contextmanager
     def inside(self, path: Path) -> Iterator[None]:
         name = os.path.realpath(path)
-        refuse_cycle(self._chain, name)
+        limits.refuse_cycle(self._chain, name)
         self._chain.append(name)
         try:
             yield
@@ -82,6 +82,8 @@ class Files:
 
     def inherit(self, config: Config) -> Config:
         """Resolves the parent files that the config names, and makes their paths absolute."""
+        if isinstance(config.document, TextDocument):
+            return config
         links: dict[Key, Node] = {}
         parents: list[Config] = []
         notes = list(config.notes)
@@ -173,12 +175,18 @@ def _where(path: Path, node: Node) -> str:
 
 
 def _refuse_oversize(tree: Node, path: Path) -> None:
-    waiting = [(tree, 0)]
+    waiting, characters = [(tree, 0)], 0
     for _ in range(limits.MAX_VALUES):
         if not waiting:
             return
         node, depth = waiting.pop()
+        characters += len(node.text or "") + sum(len(str(key)) for key in node.entries)
+        if characters > limits.MAX_CHARACTERS:
+            break
         if depth > limits.MAX_DEPTH:
             raise SpecError(f"{path}: with the files that it includes, {limits.TOO_DEEP}")
         waiting += [(child, depth + 1) for child in node.children.values()]
-    raise SpecError(f"{path}: with the files that it includes it passes the limit of {limits.MAX_VALUES:,} values.")
+    raise SpecError(
+        f"{path}: with the files that it includes it passes the limit of {limits.MAX_VALUES:,} values "
+        f"or {limits.MAX_CHARACTERS:,} characters."
+    )

@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 
-from sweeps.configs.config import Config, Place, flat_settings
-from sweeps.configs.formats.tree import Key, Node
-from sweeps.configs.inheritance.parents import Files, descend, is_parent_key, references, refuse_cycle
+from sweeps.configs.config import Config, flat_settings
+from sweeps.configs.formats.limits import refuse_cycle
+from sweeps.configs.formats.tree import Key, Node, Place
+from sweeps.configs.inheritance.parents import Files, descend, is_parent_key, references
 from sweeps.configs.roles import recognise_roles, role_by_name
 from sweeps.configs.words import EVALUATION, TRAINING, vocabulary, words
 from sweeps.core.errors import SpecError, did_you_mean
 
-_WRAPPERS = ("experiments", "variants", "configs", "configurations", "presets", "runs", "profiles")
+WRAPPERS = ("experiments", "variants", "configs", "configurations", "presets", "runs", "profiles")
 DEFAULT_NAMES = ("default", "defaults", "base", "common")
 _DEFAULTS = tuple(spell(name) for spell in (str.lower, str.capitalize, str.upper) for name in DEFAULT_NAMES)
 # A section with such a name is a part of one config, however much it resembles its neighbour.
@@ -25,7 +26,7 @@ _EXTENDS = ("extends", "inherit", "inherits")
 
 def sections_of(file: Config, files: Files, alone: bool) -> list[Config]:
     """Empty when the file is one config. Among other files, only sections that inherit from one another count."""
-    for place in ((), *((name,) for name in _WRAPPERS)):
+    for place in ((), *((name,) for name in WRAPPERS)):
         holder = file.resolved.at(*place)
         if holder and (names := _variant_names(holder, alone)) and not (place and _is_one_config(file, place)):
             reader = _Sections(file, place, files, names)

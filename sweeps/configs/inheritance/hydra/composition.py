@@ -5,8 +5,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from sweeps.configs.config import Config, HydraChoice, Place
-from sweeps.configs.formats.tree import Node, from_plain
+from sweeps.configs.config import Config, HydraChoice
+from sweeps.configs.formats.tree import Node, Place, from_plain
 from sweeps.configs.inheritance.hydra.command import Override
 from sweeps.configs.inheritance.hydra.defaults import (
     DefaultsEntry,

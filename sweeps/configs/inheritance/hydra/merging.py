@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sweeps.configs.config import Place
 from sweeps.configs.formats import limits
-from sweeps.configs.formats.tree import Key, Node, from_plain
+from sweeps.configs.formats.tree import Key, Node, Place, from_plain
 from sweeps.configs.inheritance.hydra.command import Override
 from sweeps.core.errors import SpecError
 
