@@ -1,11 +1,13 @@
 """What a worker is told."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sweeps.core.objective import Objective
 
 GRACE = 4.0  # seconds between TERM and KILL, for a trainer that has nothing to save
+LONGEST_ABANDONED_GRACE = 30.0  # once its worker is gone, so that nothing stays on a GPU for long after `kill -9`
 
 OUTPUT_FILE = "output.txt"
 # Not `metrics.jsonl`: trainers that write into the trial's folder like that name.
@@ -14,6 +16,12 @@ METRICS_FILE = "sweep-metrics.jsonl"
 # Only the worker knows these, so a job carries a token for each. A token is a bare scalar in YAML.
 LATE_VALUES = {name: f"__sweep_{name}_5f1c9e__" for name in ("port", "node_rank", "master_addr", "python")}
 CHECKPOINT = "__sweep_checkpoint_5f1c9e__"  # the newest whole match of Job.checkpoint
+VARIABLE = "__sweep_envvar_{}_5f1c9e__"  # a variable of the controller's environment, whose value is never stored
+VARIABLES = re.compile(VARIABLE.format(r"(\w+?)"))
+
+
+def with_variable_names(text: str) -> str:
+    return VARIABLES.sub(r"${envvar:\1}", text)
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ import os
 import time
 from collections.abc import Iterator
 
-from sweeps.core.job import GRACE
+from sweeps.core.job import GRACE, LONGEST_ABANDONED_GRACE
 
-PATIENCE = 3 * GRACE
+_PATIENCE = LONGEST_ABANDONED_GRACE + 2 * GRACE
 
 
-def lock(descriptor: int, kind: int = fcntl.LOCK_EX, patience: float = PATIENCE) -> None:
-    deadline = time.monotonic() + patience
+def lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> None:
+    deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
         try:
             return fcntl.flock(descriptor, kind | fcntl.LOCK_NB)

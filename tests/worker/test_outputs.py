@@ -1,6 +1,7 @@
 """Each trial gets its own copy of the paths in `outputs`."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -69,6 +70,11 @@ def test_paths_from_file_and_absolute_paths_in_the_command_are_covered(trials, s
     assert trials.finished(job).outcome == "complete"
     assert trials.started(job).command == job.command
     assert users_files(tmp_path) == PROJECT
+
+
+def test_a_mirror_can_be_made_by_hand(project, tmp_path):
+    subprocess.run([sys.executable, "-m", "sweeps.execution.worker.outputs", "again", "out"], cwd=project, check=True)
+    assert (project / "again/workdir/data/set.txt").exists() and not list((project / "again/workdir/out").iterdir())
 
 
 def test_an_absolute_path_in_the_code_is_reported(trials, submit, project):

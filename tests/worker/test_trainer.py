@@ -10,7 +10,7 @@ import pytest
 
 from sweeps.core.debug import DEBUG_LOG, start_debug_log
 from sweeps.core.events import Progress, is_kept
-from sweeps.core.job import LATE_VALUES, Pattern
+from sweeps.core.job import LATE_VALUES, VARIABLE, Pattern
 from sweeps.core.objective import Objective
 from sweeps.execution.worker import environment, wire
 from sweeps.execution.worker.run import run_here
@@ -104,6 +104,16 @@ def test_output_is_read_in_the_jobs_encoding(trials):
         python("import os; os.write(1, 'KeyError: 损失\\n'.encode('gbk')); os._exit(1)"), encoding="gbk"
     )
     assert "损失" in finished.cause and "损失" in finished.tail
+
+
+def test_a_variable_reaches_the_trainer_and_is_stored_by_name(trials, tmp_path, monkeypatch):
+    monkeypatch.setenv("API_KEY", "s3cr3t-value")
+    token, folder = VARIABLE.format("API_KEY"), tmp_path / "trials" / "a"
+    script = f"echo key={token}; cp -p {folder}/c.yaml seen; exit 1"
+    job = trials.submit(shell(script), files={"c.yaml": f"key: {token}"}, folder=str(folder))
+    stored = [trials.finished(job), trials.started(job), *(path.read_text() for path in folder.iterdir())]
+    assert "s3cr3t" not in str(stored) and (folder / "c.yaml").read_text() == "key: ${envvar:API_KEY}"
+    assert ((tmp_path / "seen").read_text(), (tmp_path / "seen").stat().st_mode & 0o777) == ("key: s3cr3t-value", 0o600)
 
 
 def test_a_rendered_script_can_be_the_command(trials, tmp_path):

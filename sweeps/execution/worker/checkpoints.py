@@ -16,7 +16,7 @@ from sweeps.execution.worker import folders, outputs
 
 log = logging.getLogger(__name__)
 
-TORN_FOLDER = ".torn"
+_TORN_FOLDER = ".sweep-torn"
 _NO_CHECKPOINT = re.compile(
     r"^\.|^output(\.node\d+)?\.txt$|tfevents|(^|[\W_])(logs?|metrics|history|results|progress)(\.\w+)?$"
     r"|\.(log|out|err|csv|tsv|jsonl|wandb|lock|db|ya?ml|py|png|jpg|html)$"
@@ -81,14 +81,15 @@ def continued(job: Job, may_tidy: bool) -> tuple[Job, bool, list[str]]:
 
     With `may_tidy`, torn checkpoints are moved out of the way of a trainer that picks the newest by itself.
     """
-    newest, torn = None, []
+    newest = None
+    torn: list[str] = []
     if job.resume and job.checkpoint:
         newest, torn = _newest_whole(matches(job))
     elif job.resume:
         torn = [path for path in saved_files(job) if path.endswith(_WEIGHTS) and _is_torn_file(path)]
     for path in torn if may_tidy else ():
         if _is_inside(path, job.folder):
-            aside = Path(job.folder, TORN_FOLDER, f"{os.urandom(4).hex()}-{os.path.basename(path)}")
+            aside = Path(job.folder, _TORN_FOLDER, f"{os.urandom(4).hex()}-{os.path.basename(path)}")
             aside.parent.mkdir(exist_ok=True)
             os.rename(path, aside)
     warnings = [f"the checkpoint {os.path.basename(path)} was cut off mid-save, and is not used" for path in torn]

@@ -12,7 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sweeps.core.debug import DEBUG_LOG
-from sweeps.core.job import Job
+from sweeps.core.job import VARIABLE, VARIABLES, Job, with_variable_names
+from sweeps.execution.worker import folders
 
 # These describe a machine or a login, so on another machine the node's own values apply.
 _OF_THE_MACHINE = re.compile(
@@ -20,7 +21,7 @@ _OF_THE_MACHINE = re.compile(
     r"|CUDA_HOME|CUDA_PATH|\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL"
     r"|(?:LD|DYLD|SSH|XDG|DBUS|CONDA|SLURM|SLURMD|PMI|PMIX|OMPI|KUBERNETES|NVIDIA)_\w+"
 )
-_ADDED_BY_RAY = re.compile(r"RAY_\w+|OMP_NUM_THREADS|SPT_NOENV|PYTHONBREAKPOINT|PYTHONPATH")
+_ADDED_BY_RAY = re.compile(r"RAY_\w+|OMP_NUM_THREADS|SWEEP_NODE_GPUS|SPT_NOENV|PYTHONBREAKPOINT|PYTHONPATH")
 # A sign of a launcher -> what that launcher tells its own task. A trainer would take itself for that task.
 _OF_A_LAUNCHER = {
     "SLURM_JOB_ID": r"SLURM_(NTASKS\w*|NPROCS|PROCID|LOCALID|NODEID|GTIDS|TASK_PID|TASKS_PER_NODE|STEP\w*)|PMIX?_\w+",
@@ -29,6 +30,7 @@ _OF_A_LAUNCHER = {
     "TORCHELASTIC_RUN_ID": r"TORCHELASTIC_\w+|(LOCAL_|GROUP_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)",
     "RAY_JOB_CONFIG_JSON_ENV_VAR": r"RAY_\w+",
 }
+_SECRET_NAME = re.compile(r"(?i)(KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|AUTH)(?![a-z])")
 _PORTS = range(20000, 32768)  # above Ray's workers, below the ports that the kernel hands out
 
 
@@ -40,6 +42,7 @@ class Shell:
     python: str
     niceness: int
     open_files: int
+    users_env: Mapping[str, str] | None = None  # where `env` is that of another machine
 
     @classmethod
     def of_this_process(cls) -> "Shell":
@@ -47,7 +50,22 @@ class Shell:
 
     def on_another_machine(self) -> "Shell":
         """Call it there: the user's settings, with that machine's own paths."""
-        return replace(self, env=inherited(self.env, os.environ), python=sys.executable)
+        return replace(self, env=inherited(self.env, os.environ), python=sys.executable, users_env=self.env)
+
+
+def variables_in(job: Job, shell: Shell) -> dict[str, str]:
+    """The user's values of the variables that the job names."""
+    names = {name for text in folders.texts_of(job) for name in VARIABLES.findall(text)}
+    return {name: (shell.users_env or shell.env).get(name, "") for name in names}
+
+
+def secrets_among(variables: Mapping[str, str]) -> tuple[tuple[bytes, bytes], ...]:
+    """Each with what is shown in its place. A short value could be any word or number."""
+    return tuple(
+        (os.fsencode(value), with_variable_names(VARIABLE.format(name)).encode())
+        for name, value in sorted(variables.items(), key=lambda item: -len(item[1]))
+        if len(value) >= 8 and _SECRET_NAME.search(name)
+    )
 
 
 def inherited(shell: Mapping[str, str], worker: Mapping[str, str]) -> dict[str, str]:

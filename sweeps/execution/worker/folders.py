@@ -5,7 +5,7 @@ import dataclasses
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 from sweeps.core.job import LATE_VALUES, METRICS_FILE, OUTPUT_FILE, Job
@@ -15,9 +15,14 @@ def output_name(rank: int) -> str:
     return f"output.node{rank}.txt" if rank else OUTPUT_FILE
 
 
+def texts_of(job: Job) -> tuple[str, ...]:
+    """All that may hold a token."""
+    commands = (*job.command, *(job.fresh_command or ()))
+    return (*commands, *job.env.values(), *job.files.values(), *job.metric_files, job.checkpoint or "")
+
+
 def mentions(job: Job, late_value: str) -> bool:
-    texts = (*job.command, *job.env.values(), *job.files.values(), *job.metric_files)
-    return any(LATE_VALUES[late_value] in text for text in texts)
+    return any(LATE_VALUES[late_value] in text for text in texts_of(job))
 
 
 def apart_from_other_nodes(job: Job, rank: int) -> Job:
@@ -37,6 +42,8 @@ def filled(job: Job, late: Mapping[str, str], moved: Mapping[str, str]) -> Job:
 def replaced(job: Job, tokens: Mapping[str, str], moved: Mapping[str, str] | None = None) -> Job:
     """A token is replaced anywhere, and a path only where it is a whole path or the start of one."""
     replacements = {**tokens, **(moved or {})}
+    if not replacements:
+        return job
     choices = (
         old if old in tokens else rf"(?<![\w./-]){re.escape(old)}(?![\w.-])"
         for old in sorted(replacements, key=len, reverse=True)
@@ -59,16 +66,16 @@ def replaced(job: Job, tokens: Mapping[str, str], moved: Mapping[str, str] | Non
     )
 
 
-def write_files(folder: str, files: Mapping[str, str | bytes]) -> None:
+def write_files(folder: str, files: Mapping[str, str | bytes], private: Container[str] = ()) -> None:
     """Atomically, since another node of the trial may be reading the same file."""
     for name, text in files.items():
         path = Path(folder, name)
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
         try:
-            draft.write_bytes(text.encode() if isinstance(text, str) else text)
-            if isinstance(text, str) and text.startswith("#!"):  # executable for whoever may read it
-                draft.chmod((mode := draft.stat().st_mode) | (mode & 0o444) >> 2)
+            mode = 0o777 if isinstance(text, str) and text.startswith("#!") else 0o666
+            draft.touch(mode & 0o700 if name in private else mode)
+            draft.write_bytes(text.encode(errors="surrogateescape") if isinstance(text, str) else text)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

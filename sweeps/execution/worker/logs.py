@@ -12,6 +12,7 @@ from sweeps.execution import locks
 from sweeps.execution.worker.folders import output_name, write_files
 from sweeps.execution.worker.link import Append
 from sweeps.metrics import Observation, append_observations, read_observations
+from sweeps.metrics.observations import ObservationWriter
 
 _OPEN = os.O_RDWR | os.O_CREAT | os.O_APPEND
 _TAIL_LINES = 20
@@ -32,13 +33,18 @@ class Logs:
                 flags = _OPEN | (0 if job.resume else os.O_TRUNC)
                 self._descriptors[name] = os.open(os.path.join(job.folder, name), flags, 0o666)
             self.output = self._descriptors[self._output_name]
-            locks.lock(self.output, patience=locks.PATIENCE + 2 * job.grace)  # an earlier stretch may still be writing
+            locks.lock(self.output)  # an earlier stretch may still be writing
             if job.resume:
                 self._end_torn_lines()
         except OSError:
             self.close()
             raise
         self.start = self.read_to = self._sent_to = os.fstat(self.output).st_size
+        self._metrics = None if rank else self._new_writer()
+
+    def _new_writer(self) -> ObservationWriter:
+        size = os.fstat(self._descriptors[METRICS_FILE]).st_size
+        return ObservationWriter(lambda text: self._append(METRICS_FILE, text.encode()), size)
 
     def _end_torn_lines(self) -> None:
         for name, descriptor in self._descriptors.items():
@@ -63,19 +69,23 @@ class Logs:
             self._send_home(Append(self._output_name, data))
             self._sent_to += len(data)
 
-    def record(self, observations: Iterable[Observation]) -> None:
-        self._append(METRICS_FILE, _as_lines(observations))
+    def record(self, observations: Iterable[Observation], flush: bool = False) -> None:
+        if self._metrics:
+            self._metrics.add(observations, flush)
 
     def observations(self) -> Iterator[Observation]:
+        self.record((), flush=True)
         self.restore_if_deleted()
         return read_observations(os.path.join(self._folder, METRICS_FILE))
 
     def replace_observations(self, observations: Iterable[Observation]) -> None:
-        data = _as_lines(observations)
+        append_observations(text := io.StringIO(), observations)
+        data = text.getvalue().encode()
         write_files(self._folder, {METRICS_FILE: data})
         old = self._descriptors[METRICS_FILE]
         self._descriptors[METRICS_FILE] = os.open(os.path.join(self._folder, METRICS_FILE), _OPEN, 0o666)
         os.close(old)
+        self._metrics = self._new_writer()
         if self._send_home:
             self._send_home(Append(METRICS_FILE, data, replace=True))
 
@@ -97,9 +107,3 @@ class Logs:
     def close(self) -> None:
         while self._descriptors:
             os.close(self._descriptors.popitem()[1])
-
-
-def _as_lines(observations: Iterable[Observation]) -> bytes:
-    text = io.StringIO()
-    append_observations(text, observations)
-    return text.getvalue().encode()

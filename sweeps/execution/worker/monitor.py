@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from sweeps.core.events import Finished, StopReason
-from sweeps.core.job import GRACE, Job
+from sweeps.core.job import GRACE, LONGEST_ABANDONED_GRACE, Job
 from sweeps.execution import processes
 from sweeps.execution.channel import wait_for
 from sweeps.execution.worker import outcomes, stretches
@@ -114,6 +114,8 @@ class Monitor:
             return
         may_go_on = self._stopped_for in ("paused", "interrupted")
         grace = self._job.grace if may_go_on else min(GRACE, self._job.grace)
+        if self._link.ended:
+            grace = min(grace, LONGEST_ABANDONED_GRACE)
         if may_go_on and self._saves and not self._write_error:
             if (tree := self._saves.freeze_between_saves(running.spawned)) is None:
                 return
@@ -169,8 +171,8 @@ class Monitor:
     def _report(self, final: bool = False) -> None:
         try:
             self._logs.send_output_home()
-            if self._unrecorded and not self._write_error:
-                self._logs.record(self._unrecorded)
+            if not self._write_error:
+                self._logs.record(self._unrecorded, flush=final)
             if final:
                 self._logs.restore_if_deleted()
         except OSError as error:

@@ -8,11 +8,14 @@ import contextlib
 import itertools
 import os
 import shutil
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from sweeps.core.job import Job
 from sweeps.execution.worker import folders
 
+_OWN_WORKDIR = "workdir"
 _LEVELS_ABOVE = 2  # are mirrored too, for `../data`
 _CODE = (".py", ".sh", ".r", ".R", ".jl", ".lua")
 _MOST_COPIES = 3000
@@ -21,36 +24,36 @@ _LOOK_AT = 200  # entries of a folder, which may hold a million images
 
 def own_workdir(job: Job) -> str:
     """A link to where the trainer runs, and where its outputs stay."""
-    return os.path.join(job.folder, "workdir")
+    return os.path.join(job.folder, _OWN_WORKDIR)
+
+
+def in_own_workdir(job: Job) -> Job:
+    """A virtual environment keeps its path, and so its cached bytecode."""
+    staying = [job.folder, *(str(found.parent) for found in Path(job.workdir).glob("*/pyvenv.cfg"))]
+    return folders.replaced(job, {}, {job.workdir: own_workdir(job)} | {path: path for path in staying})
 
 
 class Mirror:
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._workdir = Path(job.workdir).resolve()
+    def __init__(self, workdir: str, outputs: Sequence[str], folder: str) -> None:
+        self._workdir = Path(workdir).resolve()
         self._top = [self._workdir, *self._workdir.parents][: _LEVELS_ABOVE + 1][-1]
-        self._root = Path(job.folder, ".mirror")
-        self._outputs = {self._workdir / output for output in job.outputs}
+        self._root = Path(folder, ".mirror")
+        self._outputs = {self._workdir / output for output in outputs}
         # Left out as well, or a trainer that walks its folder would find itself without end.
-        trial = Path(job.folder).resolve()
+        trial = Path(folder).resolve()
         self._trials = trial if self._workdir.is_relative_to(trial.parent) else trial.parent
         self._opened = {parent for path in (*self._outputs, self._trials) for parent in path.parents}
         self._made: list[tuple[Path, os.stat_result]] = []
         self._copies = 0
         self._users_before = self._users_outputs()
 
-    def build(self) -> Job:
-        """Returns the job as it runs in the mirror."""
-        job, own = self._job, own_workdir(self._job)
+    def build(self) -> None:
         self._fill(self._top)
         for output in self._outputs:
             if output.is_dir():  # the trainer may rely on it being there
                 self._mirrored(output).mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):
-            os.symlink(self._mirrored(self._workdir).relative_to(job.folder), own)
-        # A virtual environment keeps its path, and so its cached bytecode.
-        staying = [job.folder, *(str(found.parent) for found in Path(job.workdir).glob("*/pyvenv.cfg"))]
-        return folders.replaced(job, {}, {job.workdir: own} | {path: path for path in staying})
+            (self._root.parent / _OWN_WORKDIR).symlink_to(self._mirrored(self._workdir).relative_to(self._root.parent))
 
     def remove(self) -> None:
         """Leaves only what the trainer wrote, so that no link leads from the results to the user's files."""
@@ -76,7 +79,7 @@ class Mirror:
         target, is_within = self._mirrored(folder), folder.is_relative_to(self._workdir)
         if target.is_symlink():  # left by a stretch that was killed
             target.unlink()
-        target.mkdir(exist_ok=True)
+        target.mkdir(parents=True, exist_ok=True)
         if folder != self._workdir:
             self._made.append((target, target.lstat()))
         paths = set(folder.iterdir()) if is_within else {Path(entry.path) for entry in _some_entries(folder, 1000)}
@@ -133,3 +136,9 @@ def _holds_code(folder: Path) -> bool:
     inner = [entry for entry in entries if entry.is_dir(follow_symlinks=False)][:20]
     entries += (deeper for entry in inner for deeper in _some_entries(entry, _LOOK_AT))
     return any(entry.name.endswith(_CODE) for entry in entries)
+
+
+if __name__ == "__main__":  # for running a trial's command by hand, in FOLDER/workdir
+    if len(sys.argv) < 3:
+        sys.exit("usage, in the workdir: python -m sweeps.execution.worker.outputs FOLDER PATH...")
+    Mirror(os.getcwd(), sys.argv[2:], os.path.abspath(sys.argv[1])).build()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from sweeps.core.debug import DEBUG_LOG, start_debug_log
 from sweeps.core.events import Event, Finished, Progress, Started, StopReason
-from sweeps.core.job import Job
+from sweeps.core.job import VARIABLE, VARIABLES, Job, with_variable_names
 from sweeps.execution import locks
 from sweeps.execution.processes import TRIAL_MARK
 from sweeps.execution.worker import checkpoints, environment, folders, outcomes, outputs
@@ -80,27 +80,34 @@ def _run(
         occupancy = stack.enter_context(locks.occupying(os.path.dirname(job.folder)))
         # This waits for an earlier stretch to be gone, so its checkpoints are final.
         logs = stack.enter_context(contextlib.closing(Logs(job, setup.rank, link.send if is_away else None)))
+        variables = environment.variables_in(job, setup.shell)
+        values = {VARIABLE.format(name): value for name, value in variables.items()}
+        job = dataclasses.replace(job, checkpoint=folders.replaced(job, values).checkpoint)
         job, afresh, warnings = checkpoints.continued(job, may_tidy=job.resumable and job.resources.nodes == 1)
-        started = Started(job.number, job.command, socket.gethostname(), tuple(devices or ()), job.folder)
+        shown = tuple(map(with_variable_names, job.command))
+        private = {name: with_variable_names(text) for name, text in job.files.items() if VARIABLES.search(text)}
+        stack.callback(folders.write_files, job.folder, private)
         witness = Witness(job, logs.output)
-        if mirror := outputs.Mirror(job) if job.outputs else None:
+        job = folders.replaced(job, values)
+        if mirror := outputs.Mirror(job.workdir, job.outputs, job.folder) if job.outputs else None:
             if job.resources.nodes == 1:  # or else another node may still be running in it
                 stack.callback(mirror.remove)
-            job = mirror.build()
-        folders.write_files(job.folder, job.files)
-        command = _command(job, devices, setup)
+            mirror.build()
+            job = outputs.in_own_workdir(job)
+        folders.write_files(job.folder, job.files, private)
+        command = _command(job, devices, setup, variables)
         if mirror:
             stack.callback(environment.drop_bytecode, command.env, job.folder)
         supervisor = stack.enter_context(idle_supervisor())
         monitor = Monitor(job, setup.rank, devices or (), logs, link, witness, afresh)
         running = supervisor.start(command, logs.output, [*held, occupancy])
-        link.send(started)
+        link.send(Started(job.number, shown, socket.gethostname(), tuple(devices or ()), job.folder))
         finished = monitor.follow(running)
     warnings += mirror.warnings() if mirror else []
     return dataclasses.replace(finished, warnings=(*finished.warnings, *warnings))
 
 
-def _command(job: Job, devices: Sequence[str] | None, setup: NodeSetup) -> Command:
+def _command(job: Job, devices: Sequence[str] | None, setup: NodeSetup, variables: Mapping[str, str]) -> Command:
     shell = setup.shell
     return Command(
         job.command,
@@ -111,6 +118,7 @@ def _command(job: Job, devices: Sequence[str] | None, setup: NodeSetup) -> Comma
         job.timeout,
         None if setup.rank else job.stall_timeout,  # it is usual for only the first node to print
         job.grace,
+        environment.secrets_among(variables),
         shell.env.get(DEBUG_LOG),
     )
 

@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from sweeps.core.debug import start_debug_log
-from sweeps.core.job import GRACE
+from sweeps.core.job import GRACE, LONGEST_ABANDONED_GRACE
 from sweeps.execution import processes
 from sweeps.execution.channel import Channel, wait_for
 from sweeps.execution.worker.link import ExpectOutput
@@ -47,7 +47,8 @@ class Command:
     open_files: int
     timeout: float | None
     stall_timeout: float | None
-    grace: float = GRACE  # should the worker go away
+    grace: float = GRACE
+    secrets: tuple[tuple[bytes, bytes], ...] = ()  # each with what stands for it in the output file
     debug_log: str | None = None
 
 
@@ -226,12 +227,13 @@ class _Run:
             processes.thaw(self._pid, tree)
         since = self._clock()
         while self._tree_lives():
-            overdue = self._clock() - since - self._grace
+            grace = min(self._grace, LONGEST_ABANDONED_GRACE) if self._is_abandoned() else self._grace
+            overdue = self._clock() - since - grace
             if overdue > _GIVE_UP + self._command.grace:
                 return len(self._tree())
             self._pump(0.05)
             if overdue > 0 and self._tree_lives():
-                processes.signal_all(self._tree(), signal.SIGKILL)
+                processes.signal_all(self._freeze(), signal.SIGKILL)
         return 0
 
     def _pump(self, timeout: float) -> None:
@@ -286,6 +288,8 @@ class _Run:
 
     def _write(self, stream: _Stream, size: int) -> None:
         data, stream.unfinished = stream.unfinished[:size], stream.unfinished[size:]
+        for secret, name in self._command.secrets:  # trainers print their arguments
+            data = data.replace(secret, name)
         try:
             while data and not self._write_error:
                 written = os.write(self._output, data)

@@ -6,9 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
-import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -35,8 +33,6 @@ class Supervisor:
                 check=True,
             )
         self.channel = Channel(ours)
-        for end in (ours, self._courier):
-            weakref.finalize(self, end.close)
 
     def is_usable(self) -> bool:
         self.channel.receive()
@@ -53,13 +49,16 @@ class Supervisor:
         self._courier.close()
 
 
-_idle = threading.local()  # a supervisor inherits the restrictions of the thread that started it
+_idle: list[Supervisor] = []
 
 
 @contextlib.contextmanager
 def idle_supervisor() -> Iterator[Supervisor]:
     """One that an earlier job has left, or a new one. After an exception, hanging up makes it end the command."""
-    supervisor = vars(_idle).pop("supervisor", None) or Supervisor()
+    try:
+        supervisor = _idle.pop()
+    except IndexError:
+        supervisor = Supervisor()
     if not supervisor.is_usable():
         supervisor.close()
         supervisor = Supervisor()
@@ -68,7 +67,7 @@ def idle_supervisor() -> Iterator[Supervisor]:
     except BaseException:
         supervisor.close()
         raise
-    _idle.supervisor = supervisor
+    _idle.append(supervisor)
 
 
 class Running:

@@ -9,12 +9,11 @@ from pydantic import TypeAdapter
 
 from sweeps.core.events import Finished, Notice, Progress, Started
 from sweeps.core.job import Job
-from sweeps.execution.worker.environment import Shell
 from sweeps.execution.worker.link import ExpectOutput, Stop
 
 # A new field with a default needs no new version: readers skip the fields that they do not know.
 VERSION = 1
-_TYPES = {kind.__name__: kind for kind in (Job, Shell, Started, Progress, Finished, Notice, Stop, ExpectOutput)}
+_TYPES = {kind.__name__: kind for kind in (Job, Started, Progress, Finished, Notice, Stop, ExpectOutput)}
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
