@@ -121,7 +121,7 @@ def _letters(label: str) -> str:
 
 
 def _plainly(label: str) -> list[str]:
-    return sorted(SAME_WORDS.get(word, word) for word in words(label))
+    return sorted(SAME_WORDS.get(word, word) for word in words(label) if word != "value")
 
 
 def _over_the_set(entry: SeriesEntry, entries: list[SeriesEntry]) -> SeriesEntry:
@@ -152,7 +152,7 @@ def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:
         """In another order, with a word for the same thing, or but for an aside: `acc (higher is better)`."""
         own = entry.local_name.removeprefix(f"{entry.phase}/")
         spellings = [own, entry.label, *(split_label(_ASIDE.sub("", printed))[1] for printed in entry.labels)]
-        return bool(wanted) and _plainly(label) in map(_plainly, spellings)
+        return bool(_plainly(label)) and _plainly(label) in map(_plainly, spellings)
 
     readings: list[Callable[[SeriesEntry], bool]] = [
         lambda entry: entry.name == asked,

@@ -1,5 +1,6 @@
 """Finding among one run's series the one that other runs were scored by, and others that a name may mean."""
 
+import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -47,7 +48,7 @@ def other_readings(
         if other.phase != own.phase:
             return is_curve and {other.phase, own.phase} == {None, "train"}
         is_alike = bool(other.namesake or own.namesake) and other.part == own.part
-        return is_curve or (is_alike and series[other.name][-1] != values[-1])
+        return is_curve or (is_alike and not math.isclose(series[other.name][-1], values[-1], rel_tol=1e-3))
 
     if not is_spelt_out and (others := [other.name for other in known.values() if is_another_reading(other)]):
         warnings.append(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from sweeps.metrics.log_parser.headings import RECAP, Heading
 from sweeps.metrics.log_parser.skeleton import MARK, slot
@@ -87,6 +88,8 @@ class Router:
             if len(self._shapes) >= _MAX_TRACKS:
                 return None
             heading = None if has_own_phase or self._is_heading_spent(template) else self.heading
+            if not (heading or has_own_phase) and says.is_counted and self._goes_on_training(signature):
+                heading = Heading("train")
             if heading and heading.phase == "train" and not says.is_counted and not is_in_epoch:
                 heading = heading._replace(is_weak=True)  # `Training...`, then only the final accuracy
             home = Track(signature, title=self.heading.title if self.heading else "")
@@ -113,6 +116,15 @@ class Router:
         )
         return note
 
+    def _goes_on_training(self, new: Signature) -> bool:
+        """Whether this is a line that came under a training heading, and has gained a field."""
+        return any(
+            shape.home.phase == "train"
+            and (old.head, old.counters) == (new.head, new.counters)
+            and old.labels < new.labels
+            for old, shape in islice(reversed(self._shapes.items()), 20)
+        )
+
     def _is_heading_spent(self, template: Template) -> bool:
         """After `Evaluating` and its results, a line with a counter of its own is training again."""
         return template.says.is_counted and any(
@@ -127,8 +139,7 @@ class Router:
         track = self._by_heading(note, template, moment) if self.heading else shape.home
         if self.heading and track.phase in HELD_OUT and self._is_one_too_many(track, template, numbers, moment):
             track = self._after_held_out_line(shape, track)
-        is_led = track is shape.home and note.is_follower
-        if is_led:
+        if track is shape.home and note.is_follower:
             track = self._by_leader(shape, moment)
         if selector := template.says.selector:
             track = self._by_selector(shape, track, selector[0] + numbers[selector[1]], moment)
@@ -141,9 +152,6 @@ class Router:
             not note.is_simple and track is shape.home and (index := self.pass_number(shape, template, numbers, moment))
         ):
             track = self._variant(shape, track, index)
-        if is_led and self.leader and self.leader.moment > track.led_at:
-            track.led_at = self.leader.moment
-            track.recent.clear()  # after another batch, the same value is no repeat by another rank
         if self.heading and note.has_metric and track not in self._under_heading[-50:]:
             self._under_heading.append(track)
         return track

@@ -109,6 +109,13 @@ class _Sentence:
         after = self._text[tail.start() : tail.start() + 3]
         if before.endswith("_") or before.rfind("@[") > before.rfind("]"):
             return True
+        aside = re.search(r"(\w+) ?\([^():=]*[a-z] $", before)
+        if (
+            aside
+            and is_metric(aside[1])
+            and re.match(r"[a-z ]{0,12}\) ?[:=]", self._text[tail.start() : tail.start() + 16])
+        ):
+            return True  # `loss (mean of the last 100): 0.3`
         if re.search(r"(?i)(?:\btop|@) *$", before) and re.match(rf"\)? *(?:[:=]|[^\W\d]|{DECIMAL})", after):
             return True
         if re.match(r"[A-Za-z][ _]", after) and not (tail[0] or is_decimal(mark) or before.rstrip()[-1:] in (":", "=")):

@@ -73,6 +73,9 @@ class Tracker:
         track, router = note.shape.home, self.router
         if router.heading or says.selector or not note.is_simple or (router.leader and note.is_follower):
             track = router.choose(note, template, numbers, moment)
+        if not says.is_counted and router.leader and router.leader.moment > track.led_at:
+            track.led_at = router.leader.moment
+            track.recent.clear()  # after another batch, the same value is no repeat by another rank
         if not note.is_follower:
             router.leader = track if note.is_within_epoch else None
         if not template.is_record:
