@@ -1,7 +1,6 @@
 """A short variant for the user to keep: it inherits from the base in the way that their own variants do."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,6 @@ from sweeps.configs.formats.text import TextDocument, read_within_limits
 from sweeps.configs.formats.tree import Node, Place, from_plain
 from sweeps.configs.formats.writing import dump_tree
 from sweeps.configs.inheritance.lists import name_key
-from sweeps.core.errors import SpecError
 
 
 def snippet(config: Config, values: Mapping[str, Any], variant: str, like: Config | None) -> str:
@@ -52,9 +50,8 @@ def _text_snippet(config: Config, document: TextDocument, values: Mapping[str, A
     heir = None if config.section else document.heir(variant)
     if heir or any(after.source.text(path) != old for path, old in document.source.texts.items() if path != after.path):
         differences = {place: node for place, node in leaves(after.tree) if not _same(node, before.tree.at(*place))}
-        with suppress(SpecError):  # some value cannot be said in a file of its own
-            start = read_within_limits(type(document), heir) if heir else before
-            text = start.with_values(differences, own_file=True).text
+        start = read_within_limits(type(document), heir) if heir else before
+        text = start.with_values(differences, own_file=True).text
     header = f"# {variant}{config.path.suffix}, beside {config.path.name}\n"
     return text if text.startswith("#!") or document.format == "flags" else header + text
 

@@ -166,3 +166,9 @@ def test_a_small_file_cannot_take_long(load, text):
 def test_a_config_that_only_evaluates_gives_no_values(load):
     files = {"c/a.py": "batch_size = 2", "c/b.py": "batch_size = 4", "c/e.py": "batch_size = 9\neval_only = True"}
     assert derive(load(files, "c")).space["batch_size"].choices == (2, 4)
+
+
+def test_the_variant_to_paste_changes_a_parents_list_that_holds_code(load):
+    files = {"a.py": "_base_ = 'p.py'\nlr = 1", "p.py": "stages = [dict(end=5, rule=make())]"}
+    snippet = load(files).snippet("a", {"stages.0.end": 2}, "best")
+    assert snippet.endswith("_base_.stages[0]['end'] = 2\n")

@@ -55,11 +55,14 @@ class PythonDocument(TextDocument):
         # A function that is called twice gives two values from one expression.
         if old and old.at and old.at[0] in self.reader.relative:
             path, expression = old.at
-            if not any(other is not old and other.at == old.at for other in values.values()):
+            if not any(other.birth is not old.birth and other.at == old.at for other in values.values()):
                 text = self.source.text(path)
                 yield self.source.replaced(_span(text, expression), python_literal(value), path)
         if self.ending and (statement := self._assignment(self.ending, place, value)):
             yield self._with(statement)
+        elif self.ending and "_base_" in self.ending.own.children:  # the parent's list cannot be written out
+            inherited = _Ending("_base_", self.ending.own.children["_base_"])
+            yield self._with(f"{self._target(inherited, place)} = {python_literal(value)}")
 
     def selected(self, section: Place, name: str | None) -> tuple[Source, Place]:
         if not section or not self.ending:

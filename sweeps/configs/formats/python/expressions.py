@@ -75,7 +75,7 @@ class Expressions:
         if isinstance(value.data, dict | list):
             value.at = scope.path, node
             return value
-        return replace(value, at=(scope.path, node))
+        return replace(value, at=(scope.path, node), birth=object())
 
     def known(self, node: ast.expr, scope: Scope) -> Any:
         return plain(self.value(node, scope), self.budget)
@@ -116,6 +116,9 @@ class Expressions:
                 return from_python("".join(str(self.known(part, scope)) for part in node.values), self.budget)
             case ast.FormattedValue(format_spec=None, conversion=-1):
                 return self.value(node.value, scope)
+            case ast.ListComp(generators=[ast.comprehension(target=ast.Name(id=name), iter=over, ifs=[])]):
+                items = self._items([ast.Starred(over, ast.Load())], scope)
+                return Value([self.value(node.elt, Scope(scope.path, {name: item}, scope)) for item in items])
             case ast.Call():
                 return self._call(node, scope)
         raise NotKnown

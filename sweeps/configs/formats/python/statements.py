@@ -218,7 +218,7 @@ class Reader(Expressions):
                 hint = did_you_mean(path.name, os.listdir(path.parent) if os.path.isdir(path.parent) else ())
                 raise SpecError(f"{scope.path}, line {node.lineno}: the parent {name!r} does not exist.{hint}")
             self._link(scope, path, relative=not os.path.isabs(name))
-            inherited.data |= self.settings(self.module(path)).data
+            inherited.data |= copied(self.settings(self.module(path)), self.budget).data
         return inherited
 
     def _link(self, scope: Scope, path: Path, relative: bool) -> None:

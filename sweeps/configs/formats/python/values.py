@@ -21,6 +21,7 @@ class Value:
     at: tuple[Path, ast.expr] | None = None
     kind: str = ""  # tuple, class, module, or attributes for a mapping such as ConfigDict
     initialisers: tuple["Function", ...] = ()  # of a class, its bases' first
+    birth: object = field(default_factory=object)  # one evaluation of `at`; copies share it
 
     @property
     def is_mapping(self) -> bool:
