@@ -23,7 +23,7 @@ class HydraChoice:
     entry: str | None  # how a config beside it would name it in a defaults list
     groups: tuple[Node, ...]  # the command's choices, as further lines of that list
     places: tuple[Place, ...]  # the values that the command sets
-    deletions: tuple[str, ...]  # the command's `~key`, which no file can say
+    rest: tuple[str, ...]  # the command's overrides that such a file cannot say, as `~key`
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,8 +30,8 @@ def snippet(config: Config, values: Mapping[str, Any], variant: str, like: Confi
         changed = {place: node for place in hydra.places if (node := config.resolved.at(*place))} | changed
     if hydra and hydra.entry:
         header = "# @package _global_\n" + header
-        if hydra.groups or hydra.places or hydra.deletions:
-            but = f", but for {' '.join(hydra.deletions)}" if hydra.deletions else ""
+        if hydra.groups or hydra.places or hydra.rest:
+            but = f", except {' '.join(hydra.rest)}" if hydra.rest else ""
             header += _comment(f"It holds the overrides of your command{but}.", kind)
         groups = [group.plain() for group in hydra.groups]
         overrides = [group for group in groups if next(iter(group)).startswith("override ")]

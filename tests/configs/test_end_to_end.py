@@ -71,3 +71,18 @@ def test_a_hydra_app_whose_experiments_are_the_variants(write, cli):
         assert seen["optimizer"] == {"kind": "adam", "lr": params["optimizer.lr"]}
         assert (seen["shown_lr"], seen["loader"]["batch_size"]) == (params["optimizer.lr"], params["loader.batch_size"])
         assert seen["model"] == {"width": 64, "gate": {"act": "silu"}}
+
+
+def test_scripts_as_variants(write, cli):
+    trainer = """
+        import json, os, pathlib, sys
+        flags = dict(zip(sys.argv[1::2], map(float, sys.argv[2::2])))
+        pathlib.Path(os.environ["SEEN"], "seen.json").write_text(json.dumps(flags))
+        print("loss", 1 + flags["--lr"])
+        """
+    script = '#!/bin/bash\nLR={}\npython "$(dirname "$0")/../train.py" --lr $LR --batch_size {} --depth 3\n'
+    sweep = "command: bash ${sweep.config}\nenv: {SEEN: '${sweep.trial_dir}'}\nvariants: runs\nbase: a\n" + GOAL
+    files = {"runs/a.sh": script.format(0.1, 8), "runs/b.sh": script.format(0.2, 16)}
+    for params, seen in run(cli, write(files | {"train.py": trainer, "tune.yaml": sweep})):
+        assert seen == {"--lr": params["lr"], "--batch_size": params["batch_size"], "--depth": 3}
+    assert "--depth 3" in cli("best", "tune").stdout

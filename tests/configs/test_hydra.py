@@ -106,7 +106,7 @@ APP = {
     "src/train.py": '@hydra.main(version_base="1.3", config_path="../conf", config_name="train.yaml")\ndef main(): ...',
     "conf/config.yaml": "defaults: [_self_, model: big]\nmode: other",
     "conf/train.yaml": """
-        defaults: [_self_, model: small, logger: null, experiment: null]
+        defaults: [_self_, model: small, logger: null, experiment: null, debug: null]
         shared: {momentum: 0.9, decay: 0.01}
         optimizer: ${shared}
         stages: [{steps: 1}, {steps: 2}]
@@ -116,6 +116,7 @@ APP = {
     "conf/model/big.yaml": "lr: 0.2\nwidth: 64\ndepth: 3",
     "conf/logger/csv.yaml": "csv: {every: 5}",
     "conf/logger/text.yaml": "text: {every: 6}",
+    "conf/debug/fast.yaml": "# @package _global_\nseed: 0",
     "conf/extra/ema.yaml": "rate: 0.99",
     "conf/experiment/wide.yaml": "# @package _global_\ndefaults: [override /model: big]\nmodel: {lr: 0.3}",
     "conf/experiment/calm.yaml": "# @package _global_\noptimizer: {momentum: 0.5}\nseed: ???\nnew: ???",
@@ -128,6 +129,7 @@ APP = {
     [
         "",
         "experiment=calm",
+        "experiment=wide debug=fast",
         "experiment=wide model=small logger=csv",
         "experiment=wide model.width=5 +x=1e-3 ++seed=null +y.z=[a,'1',{k:2.5}] +word=no +odd=010",
         "logger=[csv,text] +extra=ema stages.1.steps=7 model={width:3}",
@@ -142,8 +144,8 @@ def test_the_base_and_the_variant_to_paste_are_what_the_command_builds(write, pa
 
     variants.source(base).with_name("tuned.yaml").write_text(variants.snippet(base, {"model.lr": 0.7}, "tuned"))
     choice = ["tuned"] if base == "train" else ["train", "experiment=tuned"]
-    deletions = [word for word in words if word[0] == "~"]
-    assert composed_by_hydra(root / "conf", *choice, *deletions) == variants.settings(base) | {"model.lr": 0.7}
+    rest = [word for word in words if word.startswith(("~", "debug"))]
+    assert composed_by_hydra(root / "conf", *choice, *rest) == variants.settings(base) | {"model.lr": 0.7}
 
 
 def test_the_command_names_another_primary_config(write):

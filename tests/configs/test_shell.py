@@ -102,3 +102,8 @@ def test_settings_in_the_environment(load):
 def test_faults(load, text, message):
     with pytest.raises(SpecError, match=message):
         load({"a.sh": text})
+
+
+def test_a_variable_takes_no_text_that_the_shell_could_act_on(load):
+    with pytest.raises(SpecError, match="LR cannot be set to 'a b'"):
+        load({"a.sh": "export LR=0.1\n./fit"}).render("a", {"LR": "a b"}, "t")

@@ -153,7 +153,7 @@ class FlagsDocument(TextDocument):
             return
         like = max(self.flags.values(), key=lambda other: (bool(other.values), other is flag))
         head = spelling(like.head)
-        start = "--" if head[0] == "-" else ""
+        start = "--" if head.startswith("-") else ""
         spells_booleans = any(isinstance(_value(other, ""), bool) and other.values for other in self.flags.values())
         values = [as_word(item) for item in (new if isinstance(new, list) else [new])]
         if new is True and start and not spells_booleans:

@@ -81,6 +81,11 @@ class IniDocument(TextDocument):
         elif len(place) == 2:
             yield self.source.appended(f"\n[{place[0]}]\n{place[1]} = {as_word(value.plain())}")
 
+    def _has(self, place: Place, value: Node) -> bool:
+        """A value here has no type: the text "10" is the number too."""
+        written = self.text[slice(*self.values[place])] if place in self.values else None
+        return written == as_word(value.plain()) or super()._has(place, value)
+
     def selected(self, section: Place, name: str | None) -> tuple[Source, Place]:
         if len(section) != 1 or name is None:
             return self.source, section

@@ -36,7 +36,7 @@ class Composition:
         root: Path | None = None,
     ) -> None:
         self._files, self._root = files, root or primary.parent
-        self._choice = choice
+        self._primary, self._choice = primary, choice
         self._groups = [override for override in command if _chooses(override, self._root)]
         self._values = [override for override in command if override not in self._groups and "/" not in override.key]
         if own := (choice[0] if choice else added and added.relative_to(self._root).parts[0]):
@@ -65,13 +65,20 @@ class Composition:
         at_top = path.parent == self._root or package_header(self._files, path) == "_global_"
         entry = f"/{path.relative_to(self._root).with_suffix('')}" if at_top else None
         notes = tuple(dict.fromkeys(self._notes))
+        late = [override for override in self._groups if self._is_listed_after(override, path)]
         choice = HydraChoice(
             entry,
-            groups=tuple(map(_as_default, self._groups)),
+            groups=tuple(_as_default(override) for override in self._groups if override not in late),
             places=tuple(place for place in places if place and resolved.at(*place)),
-            deletions=tuple(override.word for override in self._values if override.sign == "~"),
+            rest=tuple(override.word for override in (*late, *(value for value in self._values if value.sign == "~"))),
         )
         return Config(self._files.document(path), own, resolved, ancestors, hydra=choice, notes=notes)
+
+    def _is_listed_after(self, override: Override, path: Path) -> bool:
+        """Hydra lets a group's option override only the groups before it."""
+        order = [(entry.group or "").split("/")[0] for entry in entries_of(self._files, self._primary)]
+        own, other = path.relative_to(self._root).parts[0], override.key.split("/")[0]
+        return own in order and other in order[order.index(own) + 1 :]
 
     def _compose(self, primary: Path, added: Path | None) -> None:
         self._left, self._notes, self._parts, self.used, self._fault = [], [], [], [], None
