@@ -180,3 +180,10 @@ def check_is_read_or_refused(folder, suffix, text):
 @given(damaged())
 def test_a_damaged_file_is_read_or_refused(tmp_path_factory, file):
     check_is_read_or_refused(tmp_path_factory.getbasetemp(), *file)
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.ini", "lr"), ("a.ini", ""), ("a.flags", "--lr=1")])
+def test_a_long_run_of_spaces_is_no_hang(tmp_path, name, start):
+    (tmp_path / name).write_text(start + " " * 300_000 + "[")
+    with suppress(SpecError):
+        assert load_variants([name], tmp_path).names == ["a"]

@@ -11,9 +11,9 @@ from sweeps.configs.formats.tree import Node, Place, Unknown, from_plain
 from sweeps.core.errors import SpecError
 
 _LINE = re.compile(
-    r"""[^\S\n]*(?:
+    r"""[^\S\n]*(?![^\S\n])(?:
         \[(?P<section>[^\]\n]+)\]
-      | (?P<block>[\w.-]+)[^\S\n]*=?[^\S\n]*\{(?=[^\S\n]*(?:\#.*)?$)
+      | (?P<block>[\w.-]+)[^\S\n]*(?:=[^\S\n]*)?\{(?=[^\S\n]*(?:\#.*)?$)
       | (?P<close>\}),?
       | (?P<key>[^\s=:#;\[](?:[^=:#\n]*[^\s=:#])?)(?:[^\S\n]*[=:][^\S\n]*(?P<value>
             "[^"\n]*"(?!\S) | '[^'\n]*'(?!\S) | \[[^\[\]=]*\](?!\S) | (?:\S|[^\S\n]+(?=[^\s#;]))*
