@@ -150,7 +150,7 @@ def exponent_interval(scenario: Scenario, seed: int) -> tuple[float, tuple[float
     sizes = (64, 128, 256, 512, 1024)[: rng.choice([4, 5])]
     truth = {size: (middle * (size / 256) ** exponent, 0.9 - 0.01 * math.log(size / 64)) for size in sizes}
     sweep = sweep_for(scenario, "batch_size", sizes, seed)
-    found = Inference(sweep, simulate(scenario, sweep, truth, rng)).scaling()
+    found = Inference(sweep, simulate(scenario, sweep, truth, rng)).scaling("batch_size", "lr")
     return exponent, found.interval if found else None
 
 

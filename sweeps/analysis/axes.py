@@ -13,7 +13,7 @@ from sweeps.definition.sweep import Sweep
 
 
 @dataclass(frozen=True)
-class Axis:
+class Dimension:
     key: str
     values: tuple[Any, ...]  # each value tried, once; in order if they are numbers
     numeric: bool
@@ -25,25 +25,28 @@ class Axis:
     def unstretch(self, place: float) -> float:
         return math.exp(place) if self.log else place
 
+    @property
+    def width(self) -> float:
+        return self.stretch(self.values[-1]) - self.stretch(self.values[0])
+
     def encode(self, value: Any) -> list[float]:
         """A number as its place in the range tried, from -0.5 to 0.5; anything else as one switch for each value."""
         if not self.numeric:
             return [0.5 * (identity(value) == identity(tried)) for tried in self.values]
         if value is None:  # its `when` is false
             return [0.0]
-        low, high = self.stretch(self.values[0]), self.stretch(self.values[-1])
-        return [(self.stretch(value) - low) / (high - low) - 0.5]
+        return [(self.stretch(value) - self.stretch(self.values[0])) / self.width - 0.5]
 
 
-def axis_of(sweep: Sweep, key: str, records: Sequence[TrialRecord]) -> Axis:
+def axis_of(sweep: Sweep, key: str, records: Sequence[TrialRecord]) -> Dimension:
     tried: dict[Hashable, Any] = {
         identity(record.params[key]): record.params[key] for record in records if key in record.params
     }
     values = list(tried.values())
     if len(values) < 3 or not all(is_number(value) and math.isfinite(value) for value in values):
-        return Axis(key, tuple(values), numeric=False, log=False)
+        return Dimension(key, tuple(values), numeric=False, log=False)
     values.sort()
-    return Axis(key, tuple(values), numeric=True, log=values[0] > 0 and _is_logarithmic(sweep, key, values))
+    return Dimension(key, tuple(values), numeric=True, log=values[0] > 0 and _is_logarithmic(sweep, key, values))
 
 
 def _is_logarithmic(sweep: Sweep, key: str, values: Sequence[float]) -> bool:

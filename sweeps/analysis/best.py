@@ -1,26 +1,46 @@
-"""The winner of each group, and what it is worth."""
+"""The winner of each group, what it is worth, and whether its lead is more than luck."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
-from sweeps.analysis.cells import settings_of, split, values_of
-from sweeps.analysis.intervals import Interval, sum_of_means
+from sweeps.analysis.cells import split, values_of
+from sweeps.analysis.intervals import Interval, difference, excludes_zero, sum_of_means
 from sweeps.core.trial import TrialRecord
-from sweeps.definition.ranking import has_result, is_evidence, winner
+from sweeps.definition import ranking
+from sweeps.definition.ranking import Setting
 from sweeps.definition.sweep import Sweep
+
+Verdict = Literal["better", "worse", "inconclusive"]
+
+_CHALLENGERS = 50  # how far down the standings ties are looked for
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A winner's value less another setting's."""
+
+    other: TrialRecord
+    difference: float
+    interval: Interval | None  # None where nothing shows how large the noise is
+    verdict: Verdict
 
 
 @dataclass(frozen=True)
 class Best:
-    group: dict[str, Any]
-    record: TrialRecord  # the run that won
-    runs: tuple[float, ...]  # the values behind `value`
-    value: float
-    interval: Interval | None
-    failed_repeats: int
-    seed_ignored: bool  # the repeats were one run over again
+    """A group's winner, or one setting of its front. Intervals are lazy, so that `sweep status` loads no SciPy."""
+
+    sweep: Sweep
+    setting: Setting
+    settings: Sequence[Setting]  # all of the group's, by the search's own runs
+    standings: Sequence[Setting]
     baseline: TrialRecord | None  # the best of the user's own variants in this group
+
+    @property
+    def record(self) -> TrialRecord:
+        return self.setting.record
 
     @property
     def trial(self) -> int:
@@ -28,69 +48,134 @@ class Best:
 
     @property
     def params(self) -> dict[str, Any]:
-        return self.record.params
+        return self.setting.params
+
+    @property
+    def group(self) -> dict[str, Any]:
+        return values_of(self.record, self.sweep.compare)
+
+    @cached_property
+    def runs(self) -> tuple[float, ...]:
+        """The values behind `value`, one for each seed."""
+        return tuple(self._by_seed(self.setting).values())
 
     @property
     def n(self) -> int:
         return len(self.runs)
 
+    @property
+    def value(self) -> float:
+        return ranking.mean(self.runs)
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        """The means of the objectives, and of the metrics that `require` reads."""
+        means = self.setting.means | ranking.mean_metrics(self.sweep, self._fair_runs(self.setting))
+        means[self.sweep.objective.metric] = self.value
+        return {name: means[name] for name in ranking.judged_metrics(self.sweep) if name in means}
+
+    @cached_property
+    def seed_ignored(self) -> bool:
+        """Whether its runs were one run over again."""
+        runs = [record for record in (*self.setting.runs, *self.setting.repeats) if record.kind != "imported"]
+        is_same = len({record.seed for record in runs}) > 1 and len({record.value for record in runs}) == 1
+        return is_same and "sweep.seed" not in self.sweep.model_dump_json(include={"command", "env", "space"})
+
+    @cached_property
+    def interval(self) -> Interval | None:
+        # The mean of the runs that survived says nothing of those that failed.
+        if self.seed_ignored or self.setting.failed or self.setting.failed_repeats:
+            return None
+        return sum_of_means([self.runs], [1])[1]
+
+    @cached_property
+    def leads(self) -> list[Lead]:
+        """Over the next settings in the standings. On a front there is no order to doubt."""
+        others = [] if self.sweep.other_objectives else self.standings[1:_CHALLENGERS]
+        return [self._lead(one.record, self._by_seed(one)) for one in others if not (one.failed or one.failed_repeats)]
+
+    @property
+    def ties(self) -> list[Lead]:
+        """The settings that the measured noise does not set apart from the winner."""
+        return [lead for lead in self.leads if lead.interval and lead.verdict != "better"]
+
+    @cached_property
+    def own_setting(self) -> Setting | None:
+        """The setting of `baseline`, if it has a result."""
+        return next((one for one in self.settings if any(run is self.baseline for run in one.runs)), None)
+
+    @cached_property
+    def gain(self) -> Lead | None:
+        """Over the user's own setting."""
+        own = self.own_setting
+        if own is None or own is self.setting:
+            return None
+        # Without fresh runs the winner is the luckiest of its equals, and each of those was a chance to seem better.
+        chances = 1 if self.setting.repeats else 1 + sum(lead.other is not own.record for lead in self.ties)
+        return self._lead(own.record, self._by_seed(own), chances)
+
+    @property
+    def baseline_value(self) -> float | None:
+        return self.own_setting and ranking.mean(list(self._by_seed(self.own_setting).values()))
+
+    def lead_over(self, other: "Best") -> Lead:
+        return self._lead(other.record, other._by_seed(other.setting))
+
     def to_json(self) -> dict[str, Any]:
-        own = self.baseline
+        own, gain = self.baseline, self.gain
         return {
             "group": self.group,
             "trial": self.trial,
             "value": self.value,
+            "values": self.values,
             "params": self.params,
             "n": self.n,
-            "interval": list(self.interval) if self.interval else None,
+            "interval": self.interval and list(self.interval),
             "trial_value": self.record.value,
+            "tied_with": [lead.other.number for lead in self.ties],
             "baseline": own
-            and {"variant": own.baseline, "trial": own.number, "value": own.value, "params": own.params},
+            and {
+                "variant": own.baseline,
+                "trial": own.number,
+                "value": self.baseline_value,
+                "params": own.params,
+                "difference": gain and gain.difference,
+                "interval": gain and gain.interval and list(gain.interval),
+                "verdict": gain and gain.verdict,
+            },
         }
+
+    def _lead(self, other: TrialRecord, values: dict[object, float], chances: int = 1) -> Lead:
+        gap, interval = difference(values, self._by_seed(self.setting), chances)
+        interval = None if self.seed_ignored else interval
+        return Lead(other, gap, interval, verdict_of(self.sweep, interval))
+
+    def _fair_runs(self, setting: Setting) -> list[TrialRecord]:
+        """Runs that beat other settings did so partly by luck, so they count only where there is nothing else."""
+        return (setting.repeats or setting.runs) if len(self.settings) > 1 else [*setting.runs, *setting.repeats]
+
+    def _by_seed(self, setting: Setting) -> dict[object, float]:
+        values = defaultdict(list)
+        for record in self._fair_runs(setting):
+            values[ranking.seed_id(record, record.params.keys() - setting.params.keys())].append(record.value or 0.0)
+        return {seed: ranking.mean(own) for seed, own in values.items()}
+
+
+def verdict_of(sweep: Sweep, interval: Interval | None) -> Verdict:
+    if interval is None or not excludes_zero(interval):
+        return "inconclusive"
+    return "better" if sweep.objective.loss(interval[0]) < 0 else "worse"
 
 
 def best_per_group(sweep: Sweep, records: Sequence[TrialRecord]) -> list[Best]:
-    """One for each group that has a result, in the sweep's order."""
-    groups = split(sweep, filter(is_evidence, records), sweep.compare).values()
-    return [best for group in groups if (best := best_of(sweep, group))]
+    """Each group's winner, or its front, with the groups in the sweep's order."""
+    groups = split(sweep, filter(ranking.is_evidence, records), sweep.compare).values()
+    return [best for group in groups for best in best_of(sweep, group)]
 
 
-def best_of(sweep: Sweep, records: Sequence[TrialRecord]) -> Best | None:
-    won = winner(sweep, records)
-    if won is None:
-        return None
-    repeats = [record for record in records if record.kind == "repeat" and record.params == won.params]
-    failed = sum(not has_result(record) for record in repeats)
-    runs = tuple(record.value for record in _unbiased_runs(won, repeats, records) if record.value is not None)
-    value, interval = sum_of_means([runs], [1])
-    seed_ignored = any(map(has_result, repeats)) and {*runs} == {won.value} and not _passes_seed(sweep)
-    # The mean of the repeats that survived says nothing of those that diverged.
-    if seed_ignored or any(record.outcome == "diverged" for record in repeats):
-        interval = None
+def best_of(sweep: Sweep, records: Sequence[TrialRecord]) -> list[Best]:
+    settings = ranking.settings(sweep, records)
+    standings = ranking.after_run_off(sweep, settings)
     own = [record for record in records if record.baseline and record.kind != "repeat"]
-    return Best(
-        group=values_of(won, sweep.compare),
-        record=won,
-        runs=runs,
-        value=runs[0] if len({*runs}) == 1 else value,
-        interval=interval,
-        failed_repeats=failed,
-        seed_ignored=seed_ignored,
-        baseline=winner(sweep, own) or next(iter(own), None),
-    )
-
-
-def _unbiased_runs(won: TrialRecord, repeats: list[TrialRecord], records: Sequence[TrialRecord]) -> list[TrialRecord]:
-    """A run that beat other settings did so partly by luck, so it counts only where there is nothing else."""
-    fresh = list(filter(has_result, repeats))
-    rivals = [record for record in records if has_result(record) and record.kind != "repeat"]
-    settings = settings_of(won)
-    if any(settings_of(record) != settings for record in rivals):
-        return fresh or [won]
-    # The search's own runs share one seed, so only one of them is a measurement of its own.
-    searched = [record for record in [won, *rivals] if record.kind != "imported"][:1]
-    return [*searched, *(record for record in rivals if record.kind == "imported"), *fresh]
-
-
-def _passes_seed(sweep: Sweep) -> bool:
-    return "sweep.seed" in sweep.model_dump_json(include={"command", "env", "space"})
+    baseline = next((run for one in settings for run in one.runs if run.baseline), next(iter(own), None))
+    return [Best(sweep, one, settings, standings, baseline) for one in ranking.leaders(sweep, standings)]

@@ -1,23 +1,24 @@
 """Sorting trials into cells: those that agree on some keys."""
 
 import json
+import math
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from sweeps.core.trial import TrialRecord
 from sweeps.core.values import identity, is_number
+from sweeps.definition.ranking import seed_keys
 from sweeps.definition.space import Choice
 from sweeps.definition.sweep import Role, Sweep
 
 Cell = tuple[Hashable, ...]
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
 
 def cell_of(params: Mapping[str, Any], keys: Iterable[str]) -> Cell:
     return tuple(identity(params.get(key)) for key in keys)
-
-
-def settings_of(record: TrialRecord) -> frozenset[tuple[str, Hashable]]:
-    return frozenset((key, identity(value)) for key, value in record.params.items())
 
 
 def values_of(record: TrialRecord, keys: Iterable[str]) -> dict[str, Any]:
@@ -52,6 +53,30 @@ def searched_role(sweep: Sweep, role: Role) -> str | None:
     return key if key in sweep.space.searched else None
 
 
+def tuned_keys(sweep: Sweep) -> list[str]:
+    return [key for key in sweep.space.searched if key not in sweep.compare and key not in seed_keys(sweep)]
+
+
+def size_keys(sweep: Sweep) -> list[str]:
+    """The compared keys that a law can run along: all their values are positive numbers."""
+    return [key for key in sweep.compare if all(map(is_size, sweep.space.searched[key].grid() or ()))]
+
+
+def is_size(value: Any) -> bool:
+    return is_number(value) and 0 < value < math.inf
+
+
+def is_fraction(sweep: Sweep, records: Iterable[TrialRecord]) -> bool:
+    """Whether the objective is a score from 0 to 1, whose differences people give in points."""
+    metric = sweep.objective.metric.lower()
+    named = any(word in metric for word in ("acc", "auc", "f1", "top", "iou", "precision", "recall"))
+    return named and "loss" not in metric and all(0 <= r.value <= 1 for r in records if r.value is not None)
+
+
+def span(interval: tuple[float, float] | None, style: str) -> str | None:
+    return f"{interval[0]:{style}} to {interval[1]:{style}}" if interval else None
+
+
 def label(values: Mapping[str, Any]) -> str:
     """Settings in a sentence: `batch_size=128, amp=true`."""
     return ", ".join(f"{key}={spelled(value)}" for key, value in values.items())
@@ -60,4 +85,9 @@ def label(values: Mapping[str, Any]) -> str:
 def spelled(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.5g}"
-    return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
+    return escaped(value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False))
+
+
+def escaped(text: str) -> str:
+    """With each control character written out, so that it drives no terminal and unlike values stay unlike."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)

@@ -7,17 +7,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sweeps.analysis.best import Best, best_of
-from sweeps.analysis.cells import Cell, cell_of, score, split, values_of
+from sweeps.analysis.best import Best, Verdict, best_of, verdict_of
+from sweeps.analysis.cells import Cell, cell_of, score, split, tuned_keys, values_of
 from sweeps.analysis.intervals import Interval, resolution, sum_of_means
+from sweeps.analysis.laws import central
 from sweeps.analysis.peaks import Peak
-from sweeps.analysis.scaling import central
+from sweeps.analysis.samples import collapsed_runs
 from sweeps.core.trial import TrialRecord
 from sweeps.core.values import identity
 from sweeps.definition.ranking import has_result
 from sweeps.definition.sweep import Sweep
 
-Verdict = Literal["better", "worse", "inconclusive"]
 Basis = Literal["single runs", "repeats", "fit", "too few trials", "no result"]
 
 _VAGUEST = 2  # a fit's interval, as a multiple of the spread of the results behind it
@@ -45,10 +45,12 @@ class Effect:
     overall: Contrast  # the mean over the groups in `pooled`
     pooled: list[dict[str, Any]]
     groups: list[Contrast]  # one for each combination of the other compared keys
+    collapsed: list[int]  # the trials that count as failed, though they have a value
 
     def to_json(self) -> dict[str, Any]:
         overall = {name: value for name, value in self.overall.to_json().items() if name != "group"}
-        return {**overall, "mean_over": self.pooled, "groups": [contrast.to_json() for contrast in self.groups]}
+        groups = [contrast.to_json() for contrast in self.groups]
+        return {**overall, "mean_over": self.pooled, "groups": groups, "collapsed": self.collapsed}
 
 
 @dataclass(frozen=True)
@@ -85,20 +87,23 @@ def measure_effect(
 ) -> Effect | None:
     """None if no group tried two values. `keys`, which name the cells, hold `key`."""
     others = [other for other in keys if other != key]
-    tuned = [other for other in sweep.space.searched if other not in keys]
+    tuned = [other for other in tuned_keys(sweep) if other not in keys]
+    collapsed = collapsed_runs(sweep, cells)
     sides: dict[Cell, list[_Side]] = {}
     for cell, records in cells.items():
         if key in records[0].params:
-            settings = frozenset(cell_of(record.params, tuned) for record in records if has_result(record))
-            results = tuple(record.value for record in filter(has_result, records) if record.value is not None)
-            side = _Side(cell, records[0].params[key], best_of(sweep, records), settings, results)
+            sound = [record for record in records if record.number not in collapsed]
+            settings = frozenset(cell_of(record.params, tuned) for record in sound if has_result(record))
+            results = tuple(record.value for record in filter(has_result, sound) if record.value is not None)
+            side = _Side(cell, records[0].params[key], next(iter(best_of(sweep, sound)), None), settings, results)
             sides.setdefault(cell_of(records[0].params, others), []).append(side)
-    pairs = [_Pair(values_of(cells[row[0].cell][0], others), row[0], row[-1]) for row in sides.values() if len(row) > 1]
+    rows = [scored if len(scored := [side for side in row if side.best]) > 1 else row for row in sides.values()]
+    pairs = [_Pair(values_of(cells[row[0].cell][0], others), row[0], row[-1]) for row in rows if len(row) > 1]
     if not pairs:
         return None
     groups = [_contrast(sweep, [pair], peaks) for pair in pairs]
     pooled = _poolable(sweep, key, cells, list(zip(pairs, groups, strict=True)))
-    return Effect(key, _contrast(sweep, pooled, peaks), [pair.group for pair in pooled], groups)
+    return Effect(key, _contrast(sweep, pooled, peaks), [pair.group for pair in pooled], groups, sorted(collapsed))
 
 
 def _poolable(
@@ -109,7 +114,7 @@ def _poolable(
 
     def rank(pair: _Pair, contrast: Contrast) -> tuple[Any, ...]:
         first, last = order.index(identity(pair.first.value)), order.index(identity(pair.last.value))
-        return last - first, -first, contrast.difference is not None, contrast.interval is not None, contrast.basis
+        return contrast.difference is not None, last - first, -first, contrast.interval is not None, contrast.basis
 
     top = max(rank(*item) for item in measured)
     return [item[0] for item in measured if rank(*item) == top]
@@ -117,9 +122,7 @@ def _poolable(
 
 def _contrast(sweep: Sweep, pairs: Sequence[_Pair], peaks: Callable[[], Mapping[Cell, Peak]]) -> Contrast:
     difference, interval, basis = _estimate(sweep, pairs, peaks)
-    verdict: Verdict = "inconclusive"
-    if interval and (interval[0] > 0 or interval[1] < 0):
-        verdict = "better" if score(sweep, interval[0]) > 0 else "worse"
+    verdict = verdict_of(sweep, interval)
     group = pairs[0].group if len(pairs) == 1 else {}
     return Contrast(group, pairs[0].first.value, pairs[0].last.value, difference, interval, basis, verdict)
 
@@ -134,7 +137,7 @@ def _estimate(
     single = any(best.n == 1 or best.seed_ignored for best in winners)
     if all(pair.untuned for pair in pairs):
         if all(best.interval for best in winners):
-            return difference, interval, "repeats"
+            return difference, winners[1].lead_over(winners[0]).interval if len(pairs) == 1 else interval, "repeats"
         return difference, None, "single runs" if single else "too few trials"
 
     # Repeats alone would not do here: they measure two winners exactly, though one may be the better tuned by luck.

@@ -5,20 +5,24 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from sweeps.analysis import advice
 from sweeps.analysis.best import Best, best_per_group
-from sweeps.analysis.cells import label, searched_role, spelled
+from sweeps.analysis.cells import cell_of, label, searched_role, size_keys, spelled, tuned_keys
 from sweeps.analysis.costs import Costs, Failure, count_costs, list_failures
 from sweeps.analysis.doubts import Doubt, find_doubts
 from sweeps.analysis.speed import Speed, measure_speed
 from sweeps.analysis.warnings import about_winners, some
+from sweeps.core.objective import MEASURED
 from sweeps.core.trial import TrialRecord
 from sweeps.core.values import identity
 from sweeps.definition.ranking import has_result
+from sweeps.definition.space import extent
 from sweeps.definition.sweep import Sweep
 
 if TYPE_CHECKING:
     from sweeps.analysis.effects import Effect
     from sweeps.analysis.inference import Inference
+    from sweeps.analysis.ratios import Ratio
     from sweeps.analysis.scaling import Scaling
 
 
@@ -35,7 +39,7 @@ class Findings:
         self.records = records
         self.running = running
         self._finished = not running if finished is None else finished
-        self._compared_only = compared_only  # any other key's effect takes a fit of its own
+        self._compared_only = compared_only  # the effect of warmup that is not compared takes a fit of its own
 
     @cached_property
     def doubts(self) -> list[Doubt]:
@@ -48,23 +52,75 @@ class Findings:
 
     @cached_property
     def best(self) -> list[Best]:
+        """Each group's winner, or all of its front."""
         return best_per_group(self.sweep, self.records)
 
-    @property
-    def asks_scaling(self) -> bool:
-        return bool(self.best and searched_role(self.sweep, "lr") and searched_role(self.sweep, "batch_size"))
+    @cached_property
+    def winners(self) -> list[Best]:
+        """One for each group: of a front, the best on the first objective."""
+        return list({cell_of(best.params, self.sweep.compare): best for best in reversed(self.best)}.values())[::-1]
 
     @cached_property
-    def scaling(self) -> "Scaling | None":
-        return self._inference.scaling() if self.asks_scaling else None
+    def chosen(self) -> Best | None:
+        """The one that is recommended."""
+        return advice.pick(self.sweep, self.best) if self.best else None
+
+    def recommendation(self, fitted: bool = True) -> list[str]:
+        """Which settings to use and why, in sentences. Without `fitted`, only what needs no model."""
+        if self.chosen is None:
+            return []
+        lines = list(advice.about_choice(self.sweep, self.best, self.chosen))
+        if fitted and not self.sweep.other_objectives:
+            lines += advice.about_fits(self.sweep, self.winners, self.scalings)
+        if fitted and (amp := self.effects.get(searched_role(self.sweep, "amp") or "")):
+            lines.append(advice.about_amp(self.sweep, amp, *self.ratios[amp.key]))
+        return lines
+
+    @cached_property
+    def inference(self) -> "Inference":
+        from sweeps.analysis.inference import Inference
+
+        return Inference(self.sweep, self.records)
+
+    @cached_property
+    def axes(self) -> list[tuple[str, str]]:
+        """Each size with each tuned number. A batch size counts for the learning rate even if it is not compared."""
+        numbers = [key for key in tuned_keys(self.sweep) if extent(self.sweep.space.parameters[key])]
+        pairs = [(size, key) for key in numbers for size in size_keys(self.sweep)]
+        size, lr = self._lr_axis
+        return list(dict.fromkeys([*pairs, *([(size, lr)] if size and lr in numbers else [])])) if self.best else []
+
+    @cached_property
+    def scalings(self) -> "list[Scaling]":
+        return [scaling for axis in self.axes if (scaling := self.inference.scaling(*axis))]
+
+    @property
+    def lr_scaling(self) -> "Scaling | None":
+        """Of the learning rate with the batch size."""
+        return next((one for one in self.scalings if (one.axis.key, one.axis.tuned_key) == self._lr_axis), None)
+
+    scaling = lr_scaling  # plots.py reads this
 
     @cached_property
     def effects(self) -> "dict[str, Effect]":
-        return {key: effect for key in self._effect_keys if (effect := self._inference.effect(key))}
+        return {key: effect for key in self._effect_keys if (effect := self.inference.effect(key))}
+
+    @cached_property
+    def ratios(self) -> "dict[str, list[Ratio | None]]":
+        """What each effect does to a trial's time, and to its memory."""
+        from sweeps.analysis.ratios import measure_ratio
+
+        return {
+            key: [
+                measure_ratio(self.sweep, self.records, metric, key, effect.overall.first, effect.overall.last)
+                for metric in MEASURED
+            ]
+            for key, effect in self.effects.items()
+        }
 
     @cached_property
     def speed(self) -> Speed:
-        return measure_speed(self.sweep, self.records, self.best)
+        return measure_speed(self.sweep, self.records, self.winners)
 
     @cached_property
     def importance(self) -> dict[str, float]:
@@ -81,24 +137,42 @@ class Findings:
         return count_costs(self.sweep, self.records)
 
     @property
-    def cautions(self) -> list[str]:
+    def quick_warnings(self) -> list[str]:
         """The warnings that need no model."""
-        return [*self._about_state(), *about_winners(self.sweep, self.records, self.best)]
+        ties = [advice.about_ties(best) for best in self.best if best is not self.chosen and best.ties]
+        return [*self._about_state(), *about_winners(self.sweep, self.records, self.best), *ties]
 
     @cached_property
     def warnings(self) -> list[str]:
-        return [*self.cautions, *self._about_evidence()]
+        """Without what the doubts and the recommendation say."""
+        return [*self.quick_warnings, *self._about_evidence()]
+
+    @property
+    def first_warnings(self) -> list[str]:
+        """The doubts, and a tie for first place: what JSON adds to the warnings, as a script may read no more."""
+        tie = [advice.about_ties(self.chosen)] if self.chosen and self.chosen.ties else []
+        return [*(doubt.message for doubt in self.doubts), *tie]
 
     def doubts_json(self) -> list[dict[str, Any]]:
         return [{"kind": one.kind, "message": one.message, "trials": list(one.trials)} for one in self.doubts]
 
     def to_json(self) -> dict[str, Any]:
+        scaling: dict[str, dict[str, Any]] = {}
+        for one in self.scalings:
+            scaling.setdefault(one.axis.tuned_key, {})[one.axis.key] = one.to_json()
+        effects = {key: effect.to_json() for key, effect in self.effects.items()}
+        for key, effect in effects.items():
+            effect["time"], effect["memory"] = (ratio and ratio.to_json() for ratio in self.ratios[key])
+        chosen = self.chosen
         return {
-            "best": [best.to_json() for best in self.best],
-            "lr_scaling": self.scaling.to_json() if self.scaling else None,
-            "effects": {key: effect.to_json() for key, effect in self.effects.items()},
             "doubts": self.doubts_json(),
-            "warnings": [*(doubt.message for doubt in self.doubts), *self.warnings],
+            "recommendation": chosen
+            and {"trial": chosen.trial, "params": chosen.params, "text": " ".join(self.recommendation())},
+            "best": [best.to_json() for best in self.best],
+            "scaling": scaling,
+            "lr_scaling": self.lr_scaling and self.lr_scaling.to_lr_json(),
+            "effects": effects,
+            "warnings": [*self.first_warnings, *self.warnings],
             "outcomes": self.outcomes,
             "speed": self.speed.to_json(),
             "importance": self.importance,
@@ -106,22 +180,20 @@ class Findings:
             "costs": vars(self.costs),
         }
 
-    @cached_property
-    def _inference(self) -> "Inference":
-        from sweeps.analysis.inference import Inference
-
-        return Inference(self.sweep, self.records)
+    @property
+    def _lr_axis(self) -> tuple[str, str]:
+        return searched_role(self.sweep, "batch_size") or "", searched_role(self.sweep, "lr") or ""
 
     @property
     def _effect_keys(self) -> list[str]:
-        roles = [] if self._compared_only else [searched_role(self.sweep, "warmup"), searched_role(self.sweep, "amp")]
-        keys = [*roles, *self.sweep.compare]
+        warmup = None if self._compared_only else searched_role(self.sweep, "warmup")
+        keys = [warmup, searched_role(self.sweep, "amp"), *self.sweep.compare]
         return [key for key in dict.fromkeys(keys) if key] if self.best else []
 
     def _about_state(self) -> Iterator[str]:
         if self.running:
             yield "The sweep is still running, so these findings may change."
-        if not self.best:
+        if not any(map(has_result, self.records)):
             yield "No trial has a result." if self.records else "The sweep has no trials yet."
 
     def _about_evidence(self) -> Iterator[str]:
@@ -130,12 +202,15 @@ class Findings:
         ]
         if single:
             yield f"Differences in {some(single)} rest on single runs, and may be luck. `repeats` would tell."
+        if collapsed := {number for effect in self.effects.values() for number in effect.collapsed}:
+            runs = [f"{one.number} ({label(one.params)})" for one in self.records if one.number in collapsed]
+            yield f"Runs that collapsed, far below all others, count as failed in effects and laws: {some(runs, '; ')}."
         for key in self._effect_keys:
             if key not in self.effects:
                 yield self._untested(key)
-        if self.scaling and self.scaling.unplaced:
-            groups = some([label(group) for group in self.scaling.unplaced], "; ")
-            yield f"The exponent leaves out {groups}: the trials there do not enclose a best learning rate."
+        for key, unplaced in {one.axis.tuned_key: one.unplaced for one in self.scalings if one.unplaced}.items():
+            groups = some([label(group) for group in unplaced], "; ")
+            yield f"The exponent leaves out {groups}: the trials there do not enclose a best {key}."
 
     def _untested(self, key: str) -> str:
         values = {identity(r.params[key]): r.params[key] for r in self.records if has_result(r) and key in r.params}

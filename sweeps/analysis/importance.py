@@ -7,7 +7,7 @@ import numpy as np
 from sweeps.analysis.axes import axis_of
 from sweeps.analysis.cells import score
 from sweeps.core.trial import TrialRecord
-from sweeps.definition.ranking import has_result
+from sweeps.definition.ranking import has_result, seed_keys
 from sweeps.definition.sweep import Sweep
 
 MIN_TRIALS = 12
@@ -28,7 +28,8 @@ def rank_parameters(sweep: Sweep, records: Sequence[TrialRecord]) -> dict[str, f
     ]
     random = np.random.default_rng(0)
     trials = [usable[i] for i in random.permutation(len(usable))[:_MAX_TRIALS]]
-    axes = [axis for key in sweep.space.searched if len((axis := axis_of(sweep, key, trials)).values) > 1]
+    keys = [key for key in sweep.space.searched if key not in seed_keys(sweep)]
+    axes = [axis for key in keys if len((axis := axis_of(sweep, key, trials)).values) > 1]
     if len(trials) < MIN_TRIALS or len(axes) < 2:
         return {}
 

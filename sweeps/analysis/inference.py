@@ -1,11 +1,12 @@
-"""The findings that need a model: the scaling law and the effects. They share fits."""
+"""The findings that need a model: scaling laws and effects. They share fits."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from sweeps.analysis.cells import Cell, searched_role, split
+from sweeps.analysis.cells import Cell, searched_role, size_keys, split
 from sweeps.analysis.effects import Effect, measure_effect
 from sweeps.analysis.peaks import Peak, find_peaks
-from sweeps.analysis.scaling import Scaling, fit_scaling
+from sweeps.analysis.scaling import Axis, Optimum, Scaling, find_optima, fit_scaling
 from sweeps.core.trial import TrialRecord
 from sweeps.definition.ranking import is_evidence
 from sweeps.definition.sweep import Sweep
@@ -17,12 +18,14 @@ class Inference:
         self._records = list(filter(is_evidence, records))
         self._peaks: dict[tuple[str, ...], dict[Cell, Peak]] = {}
 
-    def scaling(self) -> Scaling | None:
-        size = searched_role(self._sweep, "batch_size")
-        if size is None or searched_role(self._sweep, "lr") is None:
-            return None
-        keys = self._keys_with(size)
-        return fit_scaling(self._sweep, keys, split(self._sweep, self._records, keys), self._peaks_by(keys))
+    def scaling(self, key: str, tuned_key: str) -> Scaling | None:
+        """`key` need not be compared, if its values are few."""
+        sizes = list(dict.fromkeys([*size_keys(self._sweep), key]))
+        return fit_scaling(Axis(key, tuned_key), sizes, *self.optima(tuned_key, sizes))
+
+    def optima(self, tuned_key: str, sizes: Sequence[str]) -> tuple[list[Optimum], list[dict[str, Any]]]:
+        keys = self._keys_with(*sizes)
+        return find_optima(tuned_key, keys, sizes, split(self._sweep, self._records, keys), self.peaks(keys))
 
     def effect(self, key: str) -> Effect | None:
         keys, size = self._keys_with(key), searched_role(self._sweep, "batch_size")
@@ -32,14 +35,14 @@ class Inference:
             return self._effect_within(key, (size, *keys)) or effect
         return effect
 
-    def _effect_within(self, key: str, keys: tuple[str, ...]) -> Effect | None:
-        cells = split(self._sweep, self._records, keys)
-        return measure_effect(self._sweep, key, keys, cells, lambda: self._peaks_by(keys))
-
-    def _keys_with(self, key: str) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self._sweep.compare, key]))
-
-    def _peaks_by(self, keys: tuple[str, ...]) -> dict[Cell, Peak]:
+    def peaks(self, keys: tuple[str, ...]) -> dict[Cell, Peak]:
         if keys not in self._peaks:
             self._peaks[keys] = find_peaks(self._sweep, split(self._sweep, self._records, keys))
         return self._peaks[keys]
+
+    def _effect_within(self, key: str, keys: tuple[str, ...]) -> Effect | None:
+        cells = split(self._sweep, self._records, keys)
+        return measure_effect(self._sweep, key, keys, cells, lambda: self.peaks(keys))
+
+    def _keys_with(self, *keys: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self._sweep.compare, *keys]))

@@ -1,26 +1,18 @@
-"""95% intervals for means. By hand, because importing SciPy would cost a short sweep more than its analysis."""
+"""95% intervals for means."""
 
-import bisect
-import functools
 import itertools
 import math
 import statistics
 from collections.abc import Iterable, Sequence
 
 Interval = tuple[float, float]
-LEVEL = 0.95
-_STEPS = 2000
 
 
-@functools.lru_cache(maxsize=256)
-def t_quantile(freedom: float) -> float:
-    """How many standard errors reach from the centre to the end of an interval."""
-    # With t = sqrt(freedom) * tan(angle), Student's density is proportional to cos(angle) ** (freedom - 1).
-    step = min(math.pi / 2, 10 / math.sqrt(freedom)) / _STEPS
-    mass = [0.0, *itertools.accumulate(math.cos((i + 0.5) * step) ** (freedom - 1) for i in range(_STEPS))]
-    wanted = LEVEL * mass[-1]
-    i = bisect.bisect(mass, wanted) - 1
-    return math.sqrt(freedom) * math.tan((i + (wanted - mass[i]) / (mass[i + 1] - mass[i])) * step)
+def t_quantile(freedom: float, chances: int = 1) -> float:
+    """How many standard errors reach from the centre to the end of an interval that holds in all of `chances` tries."""
+    from scipy.special import stdtrit  # a sweep of single runs never needs it
+
+    return float(stdtrit(freedom, 1 - 0.025 / chances))
 
 
 def resolution(values: Iterable[float]) -> float:
@@ -35,7 +27,9 @@ def resolution(values: Iterable[float]) -> float:
     return 10.0**power
 
 
-def sum_of_means(samples: Sequence[Sequence[float]], weights: Sequence[float]) -> tuple[float, Interval | None]:
+def sum_of_means(
+    samples: Sequence[Sequence[float]], weights: Sequence[float], chances: int = 1
+) -> tuple[float, Interval | None]:
     """A weighted sum of the samples' means, with Welch's interval if every sample has two values."""
     centre = sum(weight * statistics.fmean(sample) for sample, weight in zip(samples, weights, strict=True))
     if min(map(len, samples)) < 2:
@@ -49,5 +43,31 @@ def sum_of_means(samples: Sequence[Sequence[float]], weights: Sequence[float]) -
     reach = resolution(itertools.chain(*samples)) * sum(map(abs, weights)) / 2
     if variance > 0:
         freedom = 1 / sum((part / variance) ** 2 / (len(s) - 1) for part, s in zip(parts, samples, strict=True))
-        reach = max(reach, t_quantile(max(freedom, 1)) * math.sqrt(variance) * size)
+        reach = max(reach, t_quantile(max(freedom, 1), chances) * math.sqrt(variance) * size)
     return centre, (centre - reach, centre + reach)
+
+
+def difference(
+    first: dict[object, float], last: dict[object, float], chances: int = 1
+) -> tuple[float, Interval | None]:
+    """`last` less `first`, each a value for every seed. There is no interval if both are single runs."""
+    samples = [list(first.values()), list(last.values())]
+    centre, interval = sum_of_means(samples, [-1, 1], chances)
+    if interval is None:  # a single run is taken to be as noisy as the other side's
+        several = max(samples, key=len)
+        own = sum_of_means([several], [math.sqrt(len(several) + 1)], chances)[1]
+        return centre, own and (centre - width(own) / 2, centre + width(own) / 2)
+    if first.keys() == last.keys():  # luck that a seed gives to both cancels
+        paired = sum_of_means([[last[seed] - first[seed] for seed in first]], [1], chances)[1]
+        if paired and width(paired) < width(interval) / 2:
+            reach = max(width(paired) / 2, resolution(itertools.chain(*samples)))
+            return centre, min(interval, (centre - reach, centre + reach), key=width)
+    return centre, interval
+
+
+def width(interval: Interval) -> float:
+    return interval[1] - interval[0]
+
+
+def excludes_zero(interval: Interval | None) -> bool:
+    return interval is not None and (interval[0] > 0 or interval[1] < 0)

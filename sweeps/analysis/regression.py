@@ -17,13 +17,16 @@ from threadpoolctl import ThreadpoolController
 
 Array = NDArray[np.float64]
 
-DRAWS = 2000
+DRAWS = 1000
 MIN_FREEDOM = 2
 _LENGTHS = (0.3, 1.0)  # of the misfit's wiggles, as shares of the range tried
 _SHARED = (0.0, 0.9)  # of the misfit's variance
 _MISFITS = {0.3: 8, 2.0: 4, 10.0: 2, 50.0: 1, 500.0: 1}  # its size in units of the noise, and the prior odds of that
 _SEED_LUCK = {2.0: 0.4, 20.0: 0.2}  # likewise, against odds of 1 for none
 _TRUSTED = (np.inf, 0.2, 0.04, 0.008)  # the share of the largest drop beyond which a value counts less and less
+
+# On small matrices, and beside busy trainers, BLAS threads are many times slower.
+one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 @dataclass(frozen=True)
@@ -52,13 +55,13 @@ class _Fit(NamedTuple):
     squares: float
 
 
-# On small matrices, and beside busy trainers, BLAS threads make this many times slower.
-@ThreadpoolController().wrap(limits=1, user_api="blas")
-def draw_function(points: Points, drops: Array, seeds: Array | None) -> Array | None:
+@one_thread
+def draw_function(points: Points, drops: Array, seeds: Array | None, stream: int) -> Array | None:
     """A row for each wanted point and a column for each draw; None if too few values are left to judge the noise by.
 
     `drops` are the observed values' distances below the best of their cell, which is also the zero of the draws.
     `seeds` has a column for each cell's seed, marking its values: runs with one seed may share their luck.
+    Fits with different `stream` numbers get independent draws.
     """
     seen, largest = len(drops), drops.max() or 1.0
     values = -drops / largest
@@ -75,11 +78,11 @@ def draw_function(points: Points, drops: Array, seeds: Array | None) -> Array | 
         for length, shared in itertools.product(_LENGTHS, shares)
     }
     # Runs of one setting are trusted alike, or the unlucky ones would be discounted and the noise hidden.
-    twins = same_cell[:seen, :seen] & (points.places[:seen, None] == points.places[None, :seen]).all(axis=2)
-    noises = list(_noises(np.where(twins, values, -np.inf).max(axis=1), seeds))
+    duplicates = same_cell[:seen, :seen] & (points.places[:seen, None] == points.places[None, :seen]).all(axis=2)
+    noises = list(_noises(np.where(duplicates, values, -np.inf).max(axis=1), seeds))
     fits = _weigh(kernels, models, noises, values)
     weights = np.exp(np.array([fit.log_weight for fit in fits]) - max(fit.log_weight for fit in fits))
-    random = np.random.default_rng(0)  # the same trials always give the same report
+    random = np.random.default_rng(stream)  # the same trials always give the same report
     counts = random.multinomial(DRAWS, weights / weights.sum())
 
     shapes = {fit.shape for fit, count in zip(fits, counts, strict=True) if count}
@@ -99,7 +102,7 @@ def draw_function(points: Points, drops: Array, seeds: Array | None) -> Array | 
         draws.append(
             prior[seen:] + _smoother(fit.misfit**2 * kernels[fit.shape][:, :seen], fit.noise, fit.terms) @ wrong
         )
-    return largest * np.hstack(draws)
+    return largest * np.hstack(draws)[:, random.permutation(DRAWS)]
 
 
 def _orthonormal(terms: Array, seen: int) -> Array:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from sweeps.analysis.best import Best
-from sweeps.analysis.cells import cell_of, score, split
+from sweeps.analysis.cells import score, searched_role, split, values_of
 from sweeps.core.trial import TrialRecord
-from sweeps.definition.ranking import has_result
+from sweeps.definition.ranking import has_result, metrics_of, winner
 from sweeps.definition.sweep import Sweep
 
 _RATE = re.compile(r"throughput|(sample|image|img|example|token|word|frame)s?(/|[_ ]per[_ ]|_)s(ec(ond)?)?$")
@@ -18,10 +18,11 @@ _RATE = re.compile(r"throughput|(sample|image|img|example|token|word|frame)s?(/|
 @dataclass(frozen=True)
 class GroupSpeed:
     group: dict[str, Any]
-    seconds: float | None  # this and the rates are medians over the group's complete trials
+    seconds: float | None  # this, the rates and the memory are those of the group's middle trial
     epochs_per_second: float | None
     throughput: float | None
     seconds_to_target: float | None  # of the winner
+    peak_gpu_memory_mb: float | None
 
 
 @dataclass(frozen=True)
@@ -43,18 +44,20 @@ def measure_speed(sweep: Sweep, records: Sequence[TrialRecord], winners: Sequenc
     if target is None:
         target = min((best.record.value for best in winners), key=lambda value: score(sweep, value), default=None)
     series = next((name for record in results for name in record.metrics if _RATE.search(name)), None)
-    cells = split(sweep, results, sweep.compare)
+    keys = list(dict.fromkeys(filter(None, [*sweep.compare, searched_role(sweep, "amp")])))
     groups = []
-    for best in winners:
-        trials = cells[cell_of(best.params, sweep.compare)]
-        reached = (point.seconds for point in best.record.curve if score(sweep, point.value) >= score(sweep, target))
+    for trials in split(sweep, results, keys).values():
+        won = winner(sweep, trials)
+        curve = won.curve if won and target is not None else []
+        reached = (point.seconds for point in curve if score(sweep, point.value) >= score(sweep, target))
         groups.append(
             GroupSpeed(
-                best.group,
+                values_of(trials[0], keys),
                 _median([record.seconds for record in trials]),
                 _median([_epochs_per_second(record) for record in trials]),
                 _median([record.metrics.get(series or "") for record in trials]),
                 next(reached, None),
+                _median([metrics_of(sweep, record).get("peak_gpu_memory_mb") for record in trials]),
             )
         )
     return Speed(target, series, groups, _front(sweep, results))
@@ -62,7 +65,7 @@ def measure_speed(sweep: Sweep, records: Sequence[TrialRecord], winners: Sequenc
 
 def _median(values: Sequence[float | None]) -> float | None:
     known = [value for value in values if value is not None and value > 0]
-    return statistics.median(known) if known else None
+    return statistics.median_low(known) if known else None
 
 
 def _epochs_per_second(record: TrialRecord) -> float | None:

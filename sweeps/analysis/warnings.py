@@ -7,7 +7,7 @@ from sweeps.analysis.best import Best
 from sweeps.analysis.cells import cell_of, label, spelled, split, values_of
 from sweeps.core.trial import TrialRecord
 from sweeps.core.values import is_number
-from sweeps.definition.ranking import has_result, is_evidence
+from sweeps.definition.ranking import has_result, is_evidence, judged_metrics, seed_keys, settings, unmet
 from sweeps.definition.space import Choice, Range
 from sweeps.definition.sweep import Sweep
 
@@ -21,34 +21,71 @@ def some(items: Sequence[object], separator: str = ", ") -> str:
 
 
 def about_winners(sweep: Sweep, records: Sequence[TrialRecord], winners: Sequence[Best]) -> Iterator[str]:
-    yield from _edges(sweep, winners)
-    won = {cell_of(best.params, sweep.compare) for best in winners}
-    groups = split(sweep, filter(is_evidence, records), sweep.compare)
-    empty = [label(values_of(group[0], sweep.compare)) for cell, group in groups.items() if cell not in won]
-    if winners and empty:
-        yield f"No trial has a result for {some(empty, '; ')}."
+    if not sweep.other_objectives:  # a front runs to the edges by its nature
+        yield from _edges(sweep, winners)
+    yield from _without_winner(sweep, records, winners)
     for best in winners:
-        if earlier := best.record.earlier_values:
-            yield f"Trial {best.trial} ran before the sweep was edited, with {label(earlier)}."
-        if best.failed_repeats:
-            yield (
-                f"{best.failed_repeats} of the repeats of trial {best.trial} failed, so its settings may be unstable. "
-                "Its value leaves them out."
-            )
+        yield from _about_runs(sweep, best)
     if ignored := [best.trial for best in winners if best.seed_ignored]:
         yield (
             f"Every repeat of trial {some(ignored)} gave the very same value, so they count as single runs. "
             "Pass ${sweep.seed} to the trainer."
         )
+    if (seeds := seed_keys(sweep)) and any(best.n == 1 for best in winners):
+        yield (
+            f"{some(seeds)} is averaged over and not tuned, but a winner ran with one value of it, so it may be lucky. "
+            "Take it out of `space`, pass ${sweep.seed} and set `seeds`."
+        )
     if forbidden := [record.number for record in records if has_result(record) and not sweep.permits(record.params)]:
         yield f"Trials that break a constraint cannot win: {some(forbidden)}."
-    if torn := next((record for record in records if record.rivals), None):
+    if ambiguous := next((record for record in records if record.rivals), None):
         yield (
-            f"In trial {torn.number} the objective {sweep.objective.metric!r} matches several series: "
-            f"{some(torn.rivals)}. Any values here are of {torn.rivals[0]}."
+            f"In trial {ambiguous.number} the objective {sweep.objective.metric!r} matches several series: "
+            f"{some(ambiguous.rivals)}. Any values here are of {ambiguous.rivals[0]}."
         )
     if mismatched := [f"trial {record.number} ({record.mismatch})" for record in records if record.mismatch]:
         yield f"Imported runs whose fixed settings differ are left out: {some(mismatched, '; ')}."
+
+
+def _without_winner(sweep: Sweep, records: Sequence[TrialRecord], winners: Sequence[Best]) -> Iterator[str]:
+    won = {cell_of(best.params, sweep.compare) for best in winners}
+    empty = []
+    for cell, group in split(sweep, filter(is_evidence, records), sweep.compare).items():
+        if cell in won:
+            continue
+        name = label(values_of(group[0], sweep.compare))
+        if top := next(iter(settings(sweep, group)), None):
+            seen = {metric: top.means.get(metric, "not reported") for metric in judged_metrics(sweep)}
+            fault = f"meets `require` ({some(unmet(sweep, top.means))})" if not top.feasible else "has every objective"
+            yield f"No trial{f' for {name}' if name else ''} {fault}. Trial {top.record.number} has {label(seen)}."
+        else:
+            empty.append(name)
+    if winners and empty:
+        yield f"No trial has a result for {some(empty, '; ')}."
+
+
+def _about_runs(sweep: Sweep, best: Best) -> Iterator[str]:
+    setting, metric = best.setting, sweep.objective.metric
+    if earlier := best.record.earlier_values:
+        yield f"Trial {best.trial} ran before the sweep was edited, with {label(earlier)}."
+    for count, runs in ((setting.failed, "seeds"), (setting.failed_repeats, "repeats")):
+        if count:
+            yield (
+                f"{count} of the {runs} of trial {best.trial} failed, so its settings may be unstable. "
+                "Its value leaves them out."
+            )
+    if setting.missing > setting.failed:
+        yield f"Trial {best.trial} has {sweep.seeds - setting.missing} of its {sweep.seeds} seeds, so it may be lucky."
+    if broken := unmet(sweep, best.values):
+        yield f"On its repeats, trial {best.trial} does not meet `require` ({some(broken)}): {label(best.values)}."
+    loss = sweep.objective.loss
+    passed = [
+        one.record.number
+        for one in ([] if sweep.other_objectives else best.standings)
+        if (one.failed or one.missing) and loss(one.means[metric]) < loss(setting.means[metric])
+    ]
+    if passed:
+        yield f"Trial {some(passed)} looks better than trial {best.trial}, but some of its seeds failed or never ran."
 
 
 def _edges(sweep: Sweep, winners: Sequence[Best]) -> Iterator[str]:

@@ -14,7 +14,7 @@ from typing import Any
 from sweeps.core.errors import SpecError
 from sweeps.core.trial import TrialRecord
 from sweeps.core.values import identity
-from sweeps.definition.expressions import holds
+from sweeps.definition.expressions import holds, names_in
 from sweeps.definition.space import Choice
 from sweeps.definition.sweep import Sweep
 
@@ -42,7 +42,7 @@ class Setting:
 
 def is_evidence(record: TrialRecord) -> bool:
     """Whether the trial says something about its settings, if only that they fail."""
-    is_void = record.mismatch or record.superseded or record.kind == "control"
+    is_void = record.mismatch or record.superseded
     return record.outcome not in (None, "interrupted", "cancelled") and not is_void
 
 
@@ -75,6 +75,18 @@ def seed_keys(sweep: Sweep) -> tuple[str, ...]:
 def setting_id(params: Mapping[str, Any], seeds: Sequence[str] = ()) -> Hashable:
     """Equal for the runs of one setting. `seeds` is `seed_keys(sweep)`."""
     return frozenset((key, identity(value)) for key, value in params.items() if key not in seeds)
+
+
+def seed_id(record: TrialRecord, seeds: Iterable[str]) -> Hashable:
+    """Equal for runs that had the same luck. An imported run's seed is unknown, unless the space holds it."""
+    given = frozenset((key, identity(record.params.get(key))) for key in seeds)
+    return record.number if record.kind == "imported" and not given else (record.seed, given)
+
+
+def judged_metrics(sweep: Sweep) -> list[str]:
+    """The objectives, then what else `require` reads."""
+    required = (name for rule in sweep.require for name in names_in(rule))
+    return list(dict.fromkeys([*(objective.metric for objective in sweep.objectives), *required]))
 
 
 def metrics_of(sweep: Sweep, record: TrialRecord) -> dict[str, float]:
@@ -139,8 +151,13 @@ def finalists(sweep: Sweep, records: Iterable[TrialRecord]) -> list[Setting]:
 
 
 def standings(sweep: Sweep, records: Iterable[TrialRecord]) -> list[Setting]:
-    """The settings that may win, best first, after the run-off. Only fresh runs count in it: the others were picked."""
-    ranked = _eligible(sweep, settings(sweep, records))
+    """The settings that may win, best first, after the run-off."""
+    return after_run_off(sweep, settings(sweep, records))
+
+
+def after_run_off(sweep: Sweep, searched: list[Setting]) -> list[Setting]:
+    """Only fresh runs count in it: the others were picked for being good."""
+    ranked = _eligible(sweep, searched)
     repeated = [one for one in ranked if one.repeats or one.failed_repeats]
     if sweep.finalists < 2 or sweep.other_objectives or not repeated or repeated[0] is not ranked[0]:
         return ranked
@@ -149,13 +166,16 @@ def standings(sweep: Sweep, records: Iterable[TrialRecord]) -> list[Setting]:
         (bool(unmet(sweep, mean_metrics(sweep, one.repeats))), one.failed + one.failed_repeats > 0, loss)
         for one, loss in zip(alive, _wary_losses(sweep, [one.repeats for one in alive], uneven=True), strict=True)
     ]
-    leaders = [alive[index] for index in sorted(range(len(alive)), key=keys.__getitem__)]
-    return [*leaders, *(one for one in ranked if not one.repeats)]
+    ahead = [alive[index] for index in sorted(range(len(alive)), key=keys.__getitem__)]
+    return [*ahead, *(one for one in ranked if not one.repeats)]
 
 
 def best(sweep: Sweep, records: Iterable[TrialRecord]) -> list[Setting]:
     """The winner, or with several objectives the front, in the order of the first. Empty if nothing may win."""
-    ranked = standings(sweep, records)
+    return leaders(sweep, standings(sweep, records))
+
+
+def leaders(sweep: Sweep, ranked: list[Setting]) -> list[Setting]:
     return _front(sweep, ranked) if sweep.other_objectives else ranked[:1]
 
 
@@ -165,18 +185,14 @@ def winner(sweep: Sweep, records: Iterable[TrialRecord]) -> TrialRecord | None:
 
 
 def _setting(sweep: Sweep, records: list[TrialRecord], seeds: Sequence[str]) -> Setting | None:
-    def draw(record: TrialRecord) -> Hashable:
-        own = record.number if record.kind == "imported" else None  # its seed is unknown
-        return record.seed, own, *(identity(record.params.get(key)) for key in seeds)
-
     searched = [record for record in records if record.kind != "repeat"]
     runs = [record for record in searched if has_result(record)]
     if not runs:
         return None
     repeats = [record for record in records if record.kind == "repeat"]
     is_averaged = sweep.seeds > 1 or bool(seeds)
-    done = set(map(draw, runs))
-    failed = {draw(record) for record in searched if is_averaged and has_failed(record) and record.kind != "imported"}
+    done = {seed_id(record, seeds) for record in runs}
+    failed = {seed_id(one, seeds) for one in searched if is_averaged and has_failed(one) and one.kind != "imported"}
     means = mean_metrics(sweep, runs)
     # Naming the best of several seeds would tune the seed after all.
     passing = [record for record in runs if not unmet(sweep, metrics_of(sweep, record))] or runs

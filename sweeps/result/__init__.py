@@ -1,10 +1,12 @@
 """A sweep's results, in Python."""
 
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sweeps.analysis.findings import Findings
+from sweeps.core.errors import SpecError
 from sweeps.store import StoredSweep, open_sweep
 
 if TYPE_CHECKING:
@@ -67,3 +69,17 @@ def findings_of(stored: StoredSweep) -> Findings:
 def load(name: str | Path, results: str | Path = "results") -> Result:
     """Open a stored sweep, running or not, by its name or its folder."""
     return Result(open_sweep(name, Path(results)))
+
+
+def predict(
+    name: str | Path, values: Mapping[str, Any] | None = None, /, *, results: str | Path = "results", **more: Any
+) -> dict[str, Any]:
+    """The best settings and the objective at sizes that were never run, as `sweep predict --json` gives them.
+
+    Give each compared key in `values`, or as a keyword: `predict("widths", width=4096)`.
+    """
+    from sweeps.analysis import prediction
+
+    if not isinstance(values, Mapping | None):
+        raise SpecError(f"values must be a mapping such as {{'width': 4096}}, not {values!r}.")
+    return prediction.predict(findings_of(open_sweep(name, Path(results))), {**(values or {}), **more}).to_json()

@@ -7,6 +7,7 @@ import pandas as pd
 
 from sweeps.analysis.best import best_per_group
 from sweeps.core.trial import TrialRecord, owners_of_folders
+from sweeps.definition.ranking import judged_metrics, seed_keys
 from sweeps.definition.sweep import Sweep
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _TRIAL_HEAD = ("trial", "outcome", "value")
 _TRIAL_TAIL = ("kind", "baseline", "seed", "repeat_of", "retry_of", "seconds", "gpus", "cause", "mismatch")
 _BEST_HEAD = ("trial", "value", "n", "low", "high")
+_PREFIXES = ("values.", "metrics.")
 _CURVE = ("trial", "series", "value", "epoch", "step", "seconds")
 
 
@@ -33,13 +35,14 @@ def trial_rows(sweep: Sweep, records: Sequence[TrialRecord]) -> tuple[list[str],
             "trial": record.number,
             "outcome": record.outcome or "running",
             "value": record.value,
-            **_renamed(record, names),
+            **_renamed(record.params, names),
+            **{f"values.{name}": value for name, value in record.values.items()},
             **{field: getattr(record, field) for field in _TRIAL_TAIL},
             **{f"metrics.{name}": value for name, value in record.metrics.items()},
         }
         for record in records
     ]
-    metrics = dict.fromkeys(f"metrics.{name}" for record in records for name in record.metrics)
+    metrics = dict.fromkeys(name for row in rows for name in row if name.startswith(_PREFIXES))
     return list(dict.fromkeys([*_TRIAL_HEAD, *names.values(), *_TRIAL_TAIL, *metrics])), rows
 
 
@@ -54,17 +57,20 @@ def curves_frame(stored: "StoredSweep") -> pd.DataFrame:
 
 
 def best_frame(sweep: Sweep, records: Sequence[TrialRecord]) -> pd.DataFrame:
-    """A row a group. `low` and `high` are the ends of the value's 95% interval."""
+    """A row for each winner or setting on a front. `low` and `high` are the ends of the value's 95% interval."""
     winners = best_per_group(sweep, records)
     names = _column_names(sweep, [best.record for best in winners], _BEST_HEAD)
+    names = {key: name for key, name in names.items() if key not in seed_keys(sweep)}
+    judged = judged_metrics(sweep) if sweep.other_objectives or sweep.require else []
     rows = [
         {
             **dict(zip(_BEST_HEAD, (best.trial, best.value, best.n, *(best.interval or (None, None))), strict=True)),
-            **_renamed(best.record, names),
+            **_renamed(best.params, names),
+            **{f"values.{name}": best.values.get(name) for name in judged},
         }
         for best in winners
     ]
-    frame = pd.DataFrame(rows, columns=[*_BEST_HEAD, *names.values()])
+    frame = pd.DataFrame(rows, columns=[*_BEST_HEAD, *names.values(), *(f"values.{name}" for name in judged)])
     return frame.astype({"trial": int, "value": float, "n": int, "low": float, "high": float})
 
 
@@ -73,11 +79,11 @@ def _column_names(sweep: Sweep, records: Iterable[TrialRecord], taken: Collectio
     names = {}
     for key in keys:
         name = key
-        while name in taken or name.startswith("metrics.") or (name != key and name in keys):
+        while name in taken or name.startswith(_PREFIXES) or (name != key and name in keys):
             name = f"params.{name}"
         names[key] = name
     return names
 
 
-def _renamed(record: TrialRecord, names: dict[str, str]) -> dict[str, Any]:
-    return {names[key]: value for key, value in record.params.items()}
+def _renamed(params: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    return {names[key]: value for key, value in params.items()}

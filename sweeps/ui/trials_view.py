@@ -6,15 +6,17 @@ import re
 import sys
 from typing import Any
 
+from sweeps.analysis.cells import escaped
 from sweeps.core.strict_json import dumps
 from sweeps.core.trial import TrialRecord
+from sweeps.definition.ranking import judged_metrics, metrics_of
 from sweeps.store import StoredSweep
 from sweeps.ui import trial_text
 from sweeps.ui.terminal import console, duration, table
 
 _JSON_FIELDS = (
     *("value", "params", "kind", "baseline", "seed", "repeat_of", "retry_of", "seconds", "metrics", "cause"),
-    *("command", "variant", "folder", "gpus", "node", "devices", "usage", "source", "mismatch"),
+    *("command", "variant", "folder", "gpus", "node", "devices", "usage", "source", "mismatch", "values", "pauses"),
 )
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -22,14 +24,25 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 def print_table(stored: StoredSweep) -> None:
     keys = list({key: None for record in stored.records for key in record.params})
+    others = judged_metrics(stored.sweep)[1:]
 
     def row(record: TrialRecord) -> list[Any]:
         note = "; ".join(filter(None, (trial_text.role(record), record.cause, record.mismatch)))
-        head = [record.number, record.outcome or "running", record.value]
-        return [*head, *map(record.params.get, keys), duration(record.age), note]
+        head = [
+            record.number,
+            record.outcome or "running",
+            record.value,
+            *map(metrics_of(stored.sweep, record).get, others),
+        ]
+        cells = [*head, *map(record.params.get, keys), duration(record.age), note]
+        return [escaped(cell) if isinstance(cell, str) else cell for cell in cells]
 
     metric = stored.series or stored.sweep.objective.metric
-    console().print(table(["trial", "outcome", metric, *keys, "time", "note"], map(row, stored.records)))
+    console().print(
+        table(
+            list(map(escaped, ["trial", "outcome", metric, *others, *keys, "time", "note"])), map(row, stored.records)
+        )
+    )
 
 
 def print_json(stored: StoredSweep) -> None:
@@ -53,7 +66,7 @@ def print_csv(stored: StoredSweep) -> None:
 def _cell(value: Any) -> Any:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, list | dict):
-        return json.dumps(value)
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return f"'{value}"
-    return value
+        return escaped(json.dumps(value))
+    if not isinstance(value, str):
+        return value
+    return "'" * bool(_FORMULA.match(value) and not _NUMBER.fullmatch(value)) + escaped(value)

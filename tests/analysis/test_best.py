@@ -75,7 +75,7 @@ def test_survivors_of_diverging_repeats_get_no_interval():
     records, won = contest()
     records.repeat(won, 0.89, 0.90, None)
     (best,) = best_per_group(make_sweep(lr=LR), records)
-    assert (best.n, best.failed_repeats, best.interval) == (2, 1, None)
+    assert (best.n, best.setting.failed_repeats, best.interval) == (2, 1, None)
 
 
 def test_repeats_that_never_got_a_seed_prove_nothing():

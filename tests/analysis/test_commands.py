@@ -133,12 +133,13 @@ import sys, types
 from sweeps.ui.report import print_summary
 from tests.analysis.planted import LR, Trials, make_sweep
 records = Trials()
-records.repeat(records.add({"x": 0.1}, 0.5), 0.4, 0.45)
+records.add({"x": 0.1}, 0.5)
+records.add({"x": 0.2}, 0.4)
 print_summary(types.SimpleNamespace(sweep=make_sweep(x=LR), records=records, ending="finished"))
 assert not {"scipy", "pandas", "plotly", "sklearn"} & set(sys.modules)
 """
     root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    assert " to " in subprocess.check_output([sys.executable, "-c", script], text=True, cwd=root)
+    assert "Use x=0.1" in subprocess.check_output([sys.executable, "-c", script], text=True, cwd=root)
 
 
 TRAINER = """

@@ -21,7 +21,7 @@ def test_a_planted_exponent_is_found_and_its_rivals_ruled_out(exponent, rules):
 
 
 def test_the_law_is_fitted_only_where_it_holds():
-    scaling = Findings(*ridge({size: 0.02 * min(size, 256) / 32 for size in SIZES})).scaling
+    scaling = Findings(*ridge({size: 0.02 * min(size, 256) / 32 for size in SIZES})).lr_scaling
     assert (scaling.breaks_at, scaling.fitted) == (512, [32, 64, 128, 256])
     assert scaling.exponent == pytest.approx(1, abs=0.05)
 
@@ -30,7 +30,7 @@ def test_a_best_beyond_the_trials_is_flagged_and_left_out_of_the_law():
     sweep, records = ridge({32: 0.05, 64: 0.1, 128: 0.2, 256: 500})
     sweep = make_sweep(["batch_size"], batch_size=[32, 64, 128, 256], lr=Range(low=0.002, high=4.0, log=True))
     findings = Findings(sweep, records)
-    assert findings.scaling.fitted == [32, 64, 128]
+    assert findings.lr_scaling.fitted == [32, 64, 128]
     assert [text for text in findings.warnings if "upper edge" in text and "256" in text and "128" not in text]
     assert [text for text in findings.warnings if "leaves out batch_size=256" in text]
 
@@ -39,14 +39,14 @@ def test_the_users_own_rule_is_not_reported_as_a_finding():
     records = Trials()
     for size in SIZES:
         records.add({"batch_size": size, "lr": 0.01 * size**0.5}, 0.9 - size / 1e4, baseline=f"bs{size}")
-    assert Findings(make_sweep(["batch_size"], batch_size=list(SIZES), lr=LR), records).scaling is None
+    assert Findings(make_sweep(["batch_size"], batch_size=list(SIZES), lr=LR), records).lr_scaling is None
 
 
 def test_a_flat_objective_has_no_exponent():
     sweep, records = ridge(dict.fromkeys(SIZES, 0.1))
     for record in records:
         record.value = 0.1
-    assert Findings(sweep, records).scaling is None
+    assert Findings(sweep, records).lr_scaling is None
 
 
 @pytest.mark.parametrize(("goal", "verdict"), [("maximize", "better"), ("minimize", "worse")])
@@ -165,7 +165,7 @@ def test_losses_that_explode_but_stay_finite_only_mark_the_limit():
     for record in records:
         if record.params["lr"] > 0.5:
             record.value = -(10.0 ** (10 * record.params["lr"]))
-    low, high = Findings(sweep, records).scaling.interval
+    low, high = Findings(sweep, records).lr_scaling.interval
     assert 0.4 < low < 0.5 < high < 0.6
 
 

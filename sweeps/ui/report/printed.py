@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from rich.text import Text
 
+from sweeps.analysis.cells import escaped
 from sweeps.analysis.findings import Findings
 from sweeps.ui.report import sections
 from sweeps.ui.report.blocks import Code, ReportSection, Table
@@ -12,6 +13,7 @@ from sweeps.ui.terminal import console, printable, table
 
 def print_short(findings: Findings) -> None:
     parts = [
+        sections.recommendation_section(findings),
         sections.best_section(findings),
         sections.scaling_section(findings, brief=True),
         sections.effects_section(findings, brief=True),
@@ -22,6 +24,7 @@ def print_short(findings: Findings) -> None:
 
 def print_full(findings: Findings) -> None:
     parts = [
+        sections.recommendation_section,
         sections.best_section,
         sections.scaling_section,
         sections.effects_section,
@@ -43,6 +46,7 @@ def print_sections(findings: Findings, parts: Iterable[ReportSection | None]) ->
             if isinstance(block, Table):
                 out.print(table([printable(title) for title in block.header], block.rows))
             elif isinstance(block, Code):
-                print(block.text.rstrip("\n"), end="\n\n")  # to be pasted, so never wrapped or restyled
+                # To be pasted, so never wrapped or restyled.
+                print("\n".join(map(escaped, block.text.rstrip("\n").split("\n"))), end="\n\n")
             else:
                 out.print(printable(block), soft_wrap=True)

@@ -1,25 +1,29 @@
 """The findings in words and tables. A section with nothing to say is None."""
 
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from sweeps.analysis.best import Best
-from sweeps.analysis.cells import label, spelled
+from sweeps.analysis.cells import is_fraction, label, size_keys, span, spelled, tuned_keys
 from sweeps.analysis.findings import Findings
-from sweeps.analysis.intervals import Interval
-from sweeps.analysis.warnings import some
+from sweeps.definition.ranking import judged_metrics, seed_keys
 from sweeps.ui.report.blocks import ReportSection, Table, bounded
 from sweeps.ui.terminal import duration
 
 if TYPE_CHECKING:
     from sweeps.analysis.effects import Contrast
+    from sweeps.analysis.prediction import Estimate, Prediction
+    from sweeps.analysis.scaling import Scaling
 
 
 def headline(findings: Findings) -> str:
-    objective = findings.sweep.objective
+    goals = ", ".join(f"{one.goal} {one.metric} ({one.aggregate})" for one in findings.sweep.objectives)
+    rules = "".join(f", require {rule}" for rule in findings.sweep.require)
     counts = ", ".join(f"{count} {outcome}" for outcome, count in findings.outcomes.items())
     total = len(findings.records)
     trials = f"{total} trial{'s' * (total != 1)}" + (f": {counts}" if counts else "")
-    return f"{objective.goal} {objective.metric} ({objective.aggregate}); {trials}"
+    return f"{goals}{rules}; {trials}"
 
 
 def doubts_section(findings: Findings) -> ReportSection | None:
@@ -27,18 +31,24 @@ def doubts_section(findings: Findings) -> ReportSection | None:
     return ReportSection("Doubts: the winner may be an artefact", messages) if messages else None
 
 
+def recommendation_section(findings: Findings, fitted: bool = True) -> ReportSection | None:
+    return ReportSection("Recommendation", findings.recommendation(fitted)) if findings.best else None
+
+
 def best_section(findings: Findings) -> ReportSection | None:
     sweep, winners = findings.sweep, findings.best
     if not winners:
         return None
-    keys = list(dict.fromkeys([*sweep.compare, *sweep.space.searched]))
-    header = [*keys, sweep.objective.metric, "95% interval", "runs", "trial", "your variant", "its result"]
+    keys, (metric, *others) = [*sweep.compare, *tuned_keys(sweep)], judged_metrics(sweep)
+    header = [*keys, metric, "95% interval", *others, "runs", "trial", "your variant", "its result", "beaten"]
+    is_repeated = any(best.n > 1 for best in winners)
     rows = [
         [
             *(spelled(best.params[key]) if key in best.params else None for key in keys),
             best.value,
-            _span(best.interval, ".5g"),
-            best.n if any(other.n > 1 for other in winners) else None,
+            span(best.interval, ".5g"),
+            *map(best.values.get, others),
+            best.n if is_repeated else None,
             best.trial,
             *_own_variant(best),
         ]
@@ -46,85 +56,99 @@ def best_section(findings: Findings) -> ReportSection | None:
     ]
     notes = []
     if any(best.n == 1 for best in winners):
-        which = "Values with runs = 1" if any(best.n > 1 for best in winners) else "These"
+        which = "Values with runs = 1" if is_repeated else "These"
         notes.append(f"{which} are single runs, and the best of several is partly luck.")
+    if seeds := seed_keys(sweep):
+        notes.append(f"Settings are ranked by their mean over {' and '.join(seeds)}, which is not tuned.")
     if sweep.base and any(best.baseline and best.baseline.baseline != sweep.base for best in winners):
         notes.append(f"Your variants give only these keys. Every other setting is {sweep.base}'s.")
-    if any(best.value != best.record.value for best in winners):
-        notes.append(
-            "A repeated winner's value is the mean of its runs, without one that was picked for being the best."
-        )
-    return ReportSection("Best settings", [*bounded(header, rows), *notes])
+    if any(best.setting.repeats and len(best.settings) > 1 for best in winners):
+        notes.append("A repeated winner's value is the mean of its fresh runs, without those that it was picked for.")
+    title = "The front: no other setting beats one of these on every objective"
+    return ReportSection(title if sweep.other_objectives else "Best settings", [*bounded(header, rows), *notes])
 
 
-def _own_variant(best: Best) -> tuple[str | None, Any]:
-    own = best.baseline
+def _own_variant(best: Best) -> tuple[str | None, Any, str | None]:
+    own, gain = best.baseline, best.gain
     if own is None:
-        return None, None
-    differing = label({key: value for key, value in own.params.items() if best.params.get(key) != value})
-    return f"{own.baseline} ({differing or 'the winner'})", own.outcome if own.value is None else own.value
+        return None, None, None
+    differing = label({key: value for key, value in own.params.items() if best.params.get(key, value) != value})
+    beaten = gain and gain.interval and {"better": "yes", "worse": "no", "inconclusive": "not clearly"}[gain.verdict]
+    result = own.outcome if best.baseline_value is None else best.baseline_value
+    return f"{own.baseline} ({differing or 'the winner'})", result, beaten
 
 
 def scaling_section(findings: Findings, brief: bool = False) -> ReportSection | None:
-    if not findings.asks_scaling:
+    if not findings.axes:
         return None
-    title, scaling = "Learning rate against batch size", findings.scaling
-    if scaling is None:
-        return ReportSection(
-            title, ["No exponent: it takes two batch sizes with several trials on both sides of the best."]
-        )
+    title = "Scaling"
+    if not findings.scalings:
+        sizes = " or ".join(dict.fromkeys(size for size, _ in findings.axes))
+        return ReportSection(title, [f"No exponent: it takes two values of {sizes} with trials around their best."])
+    blocks: list[str | Table] = [line for one in findings.scalings for line in _about_scaling(findings, one, brief)]
+    if sizes := " ".join(f"{key}=VALUE" for key in findings.sweep.compare if size_keys(findings.sweep)):
+        blocks.append(f"For a size that was not run: sweep predict {findings.sweep.name} {sizes}")
+    tables = {(one.axis.tuned_key, *one.optima[0].group): one.optima for one in findings.scalings if not brief}
+    for (key, *group), optima in tables.items():
+        rows = [[*map(spelled, one.group.values()), f"{one.value:.3g}", span(one.interval, ".3g")] for one in optima]
+        blocks += bounded([*group, f"{key} at the fitted peak", "95% interval"], rows)
+    return ReportSection(title, blocks)
+
+
+def _about_scaling(findings: Findings, scaling: "Scaling", brief: bool) -> Iterator[str]:
     from sweeps.analysis.scaling import RULES
 
-    roles = findings.sweep.roles
-    sizes = f"{spelled(scaling.fitted[0])} to {spelled(scaling.fitted[-1])}"
-    verdicts = " and ".join(
-        f"{'includes' if scaling.allows(rule) else 'excludes'} {rule} scaling ({exponent:g})"
-        for rule, exponent in RULES.items()
+    size = scaling.axis.key
+    yield (
+        f"The best {scaling.axis.tuned_key} goes as {size}^{scaling.exponent:.2f} "
+        f"(95% interval {span(scaling.interval, '.2f')}) "
+        f"from {spelled(scaling.fitted[0])} to {spelled(scaling.fitted[-1])}."
     )
-    lines = [
-        f"The best {roles['lr']} goes as {roles['batch_size']}^{scaling.exponent:.2f} "
-        f"(95% interval {_span(scaling.interval, '.2f')}) from {sizes}.",
-        "The trials cannot tell linear (1) from square-root (0.5) scaling."
-        if all(map(scaling.allows, RULES))
-        else f"The interval {verdicts}.",
-    ]
-    if scaling.breaks_at is not None:
-        lines.append(f"The law stops holding at {roles['batch_size']}={spelled(scaling.breaks_at)}.")
-    if brief:
-        return ReportSection(title, lines)
-    if scaling.breaks_at is None:
-        lines.append(
-            "No batch size clearly leaves the law."
-            if len(scaling.fitted) > 3
-            else "It takes four batch sizes to see where the law stops holding."
+    if scaling is findings.lr_scaling and all(map(scaling.allows, RULES)):
+        yield "The trials cannot tell linear (1) from square-root (0.5) scaling."
+    elif scaling is findings.lr_scaling:
+        verdicts = (
+            f"{'includes' if scaling.allows(rule) else 'excludes'} {rule} scaling ({exponent:g})"
+            for rule, exponent in RULES.items()
         )
-    rows = [[*map(spelled, one.group.values()), f"{one.lr:.3g}", _span(one.interval, ".3g")] for one in scaling.optima]
-    return ReportSection(
-        title, [*lines, *bounded([*scaling.optima[0].group, f"fitted best {roles['lr']}", "95% interval"], rows)]
-    )
+        yield f"The interval {' and '.join(verdicts)}."
+    if scaling.breaks_at is not None:
+        yield f"The law stops holding at {size}={spelled(scaling.breaks_at)}."
+    elif not brief and len(scaling.fitted) < 4:
+        yield f"It takes four values of {size} to see where the law stops holding."
+
+
+def prediction_sections(findings: Findings, prediction: "Prediction") -> list[ReportSection | None]:
+    def row(name: str, estimate: "Estimate", style: str) -> list[Any]:
+        ends = estimate.interval and [end if isinstance(end, int) else f"{end:{style}}" for end in estimate.interval]
+        return [name, spelled(estimate.value), ends and f"{ends[0]} to {ends[1]}"]
+
+    rows = [row(key, estimate, ".3g") for key, estimate in prediction.params.items()]
+    rows.append(row(f"expected {findings.sweep.objective.metric}", prediction.objective, ".5g"))
+    return [
+        ReportSection(f"Prediction for {label(prediction.at)}", bounded(["", "value", "95% interval"], rows)),
+        ReportSection("Warnings", prediction.warnings) if prediction.warnings else None,
+    ]
 
 
 def effects_section(findings: Findings, brief: bool = False) -> ReportSection | None:
     if not findings.effects:
         return None
-    fraction = _is_fraction(findings)
+    fraction = is_fraction(findings.sweep, findings.records)
     rows = []
     for key, effect in findings.effects.items():
+        ratios = [ratio and f"x{ratio.ratio:.2f}" for ratio in findings.ratios[key]]
         if len(effect.pooled) > 1:
-            rows.append(_effect_row(key, f"mean of {len(effect.pooled)} groups", effect.overall, fraction))
-        if not brief or len(effect.pooled) == 1:
-            rows += [_effect_row(key, label(one.group) or None, one, fraction) for one in effect.groups]
-    header = ["key", "change", "at", "difference", "95% interval", "verdict", "from"]
+            rows.append([*_effect_row(key, f"mean of {len(effect.pooled)} groups", effect.overall, fraction), *ratios])
+        for one in effect.groups:
+            is_headline = effect.pooled == [one.group]
+            if is_headline or not brief:
+                row = _effect_row(key, label(one.group) or None, one, fraction)
+                rows.append([*row, *(ratios if is_headline else [None, None])])
+    header = ["key", "change", "at", "difference", "95% interval", "verdict", "from", "time", "memory"]
     unit = ", in points (hundredths)" if fraction else ""
     note = f"The change in {findings.sweep.objective.metric}{unit}, with each value at its own best settings."
     return ReportSection("Effects", [*bounded(header, rows), note])
-
-
-def _is_fraction(findings: Findings) -> bool:
-    """Whether the objective is a score from 0 to 1, whose differences people give in points."""
-    metric = findings.sweep.objective.metric.lower()
-    named = any(word in metric for word in ("acc", "auc", "f1", "top", "iou", "precision", "recall"))
-    return named and "loss" not in metric and all(0 <= r.value <= 1 for r in findings.records if r.value is not None)
 
 
 def _effect_row(key: str, where: str | None, contrast: "Contrast", fraction: bool) -> list[Any]:
@@ -135,7 +159,7 @@ def _effect_row(key: str, where: str | None, contrast: "Contrast", fraction: boo
         f"{spelled(contrast.first)} -> {spelled(contrast.last)}",
         where,
         None if difference is None else f"{difference * scale:+.3g}{unit}",
-        _span(interval and (interval[0] * scale, interval[1] * scale), "+.3g"),
+        span(interval and (interval[0] * scale, interval[1] * scale), "+.3g"),
         contrast.verdict,
         contrast.basis,
     ]
@@ -145,13 +169,14 @@ def speed_section(findings: Findings) -> ReportSection | None:
     speed, metric = findings.speed, findings.sweep.objective.metric
     if not speed.front:
         return None
-    header = [*findings.sweep.compare, "time a trial", "epochs/s", speed.throughput_series or ""]
+    header = [*speed.groups[0].group, "time a trial", "epochs/s", speed.throughput_series or "", "GPU memory (MB)"]
     rows = [
         [
             *map(spelled, one.group.values()),
             _time(one.seconds),
             one.epochs_per_second and f"{one.epochs_per_second:.3g}",
             one.throughput,
+            one.peak_gpu_memory_mb,
             _time(one.seconds_to_target),
         ]
         for one in speed.groups
@@ -180,14 +205,12 @@ def importance_section(findings: Findings) -> ReportSection | None:
 
 
 def failures_section(findings: Findings) -> ReportSection | None:
-    rows = [[one.outcome, len(one.trials), some(one.trials), one.cause[:300] or None] for one in findings.failures]
-    return ReportSection(
-        "Failures", bounded(["outcome", "count", "trials", "commonest cause"], rows) if rows else ["None."]
-    )
+    rows = [[one.outcome, len(one.trials), _ranges(one.trials), one.cause[:300] or None] for one in findings.failures]
+    return ReportSection("Failures", bounded(["outcome", "count", "trials", "cause"], rows) if rows else ["None."])
 
 
 def cost_section(findings: Findings) -> ReportSection:
-    costs, pruned = findings.costs, findings.outcomes.get("pruned", 0)
+    costs, pruned = findings.costs, sum(findings.outcomes.get(name, 0) for name in ("pruned", "paused"))
     line = f"Spent {costs.gpu_hours:.3g} GPU hours, in {duration(costs.trial_hours * 3600)} of trials."
     if not pruned:
         return ReportSection("Cost", [f"{line} No trial was pruned, so none were saved."])
@@ -199,8 +222,10 @@ def warnings_section(findings: Findings) -> ReportSection | None:
     return ReportSection("Warnings", findings.warnings) if findings.warnings else None
 
 
-def _span(interval: Interval | None, style: str) -> str | None:
-    return f"{interval[0]:{style}} to {interval[1]:{style}}" if interval else None
+def _ranges(numbers: Sequence[int]) -> str:
+    """All of them, as `1, 4-9`."""
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    return ", ".join(f"{run[0]}-{run[-1]}" if run[2:] else ", ".join(map(str, run)) for run in runs)
 
 
 def _time(seconds: float | None) -> str | None:

@@ -1,6 +1,7 @@
 """The winners, ready to paste."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sweeps.analysis.best import Best
@@ -18,7 +19,7 @@ def paste_sections(stored: "StoredSweep", winners: Sequence[Best]) -> list[Repor
         return []
     winners = winners[:MAX_ROWS]
     reproducer = Reproducer(stored.sweep, stored.folder)
-    snippets = "\n".join(reproducer.snippets(winners))
+    snippets = "\n".join(reproducer.snippets(list(map(_without_seeds, winners))))
     commands = [f"# {_caption(best)}\n{reproducer.command(best.record)}" for best in winners if best.record.command]
     notes = []
     if reproducer.reuses_names:
@@ -31,6 +32,11 @@ def paste_sections(stored: "StoredSweep", winners: Sequence[Best]) -> list[Repor
         if commands
         else parts
     )
+
+
+def _without_seeds(best: Best) -> Best:
+    """A variant keeps the user's own seed. A command needs the trial's."""
+    return replace(best, setting=replace(best.setting, record=replace(best.record, params=best.params)))
 
 
 def _caption(best: Best) -> str:

@@ -1,0 +1,162 @@
+"""The one recommendation: which settings to use, and why."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from sweeps.analysis.best import Best, Lead
+from sweeps.analysis.cells import cell_of, label, span, spelled
+from sweeps.analysis.warnings import some
+from sweeps.definition.sweep import Sweep
+
+if TYPE_CHECKING:
+    from sweeps.analysis.effects import Effect
+    from sweeps.analysis.ratios import Ratio
+    from sweeps.analysis.scaling import Scaling
+
+
+def pick(sweep: Sweep, best: Sequence[Best]) -> Best:
+    """The best of all groups. Of a front, the setting nearest to the best of every objective."""
+    if not sweep.other_objectives:
+        return min(best, key=lambda one: (_is_shaky(one), sweep.objective.loss(one.value)))
+    columns = [[goal.loss(one.values[goal.metric]) for one in best] for goal in sweep.objectives]
+    ends = [(min(column), max(column)) for column in columns]
+    shares = [
+        [(loss - low) / (high - low or 1) for loss in column] for column, (low, high) in zip(columns, ends, strict=True)
+    ]
+    return min(zip(best, zip(*shares, strict=True), strict=True), key=lambda pair: math.hypot(*pair[1]))[0]
+
+
+def _is_shaky(best: Best) -> bool:
+    return bool(best.setting.failed or best.setting.missing)
+
+
+def about_choice(sweep: Sweep, best: Sequence[Best], chosen: Best) -> Iterator[str]:
+    """What needs no model."""
+    use = f"Use {label(chosen.params)} (trial {chosen.trial})" if chosen.params else "There is one setting"
+    measured = f"the mean of {chosen.n} runs" if chosen.n > 1 else "a single run"
+    allowed = " that meets `require`" if sweep.require else ""
+    if sweep.other_objectives:
+        yield f"{use}: {label(chosen.values)}, {measured}."
+        if len(best) == 1:
+            yield f"No other setting{allowed} beats it on any objective."
+        else:
+            yield (
+                f"Of the {len(best)} settings on the front it comes nearest to the best of every objective. "
+                "Take another below if one objective matters more, or put a limit under `require`."
+            )
+        return
+    interval = f", 95% interval {span(chosen.interval, '.5g')}" if chosen.interval else ""
+    yield f"{use}: it has the best {sweep.objective.metric}{allowed}, {spelled(chosen.value)} ({measured}{interval})."
+    if sweep.require and chosen.settings:
+        yield from _price_of_require(sweep, chosen)
+    yield from _about_lead(sweep, chosen)
+    yield from _about_own(sweep, chosen)
+    if others := [one for one in best if one is not chosen]:
+        second = pick(sweep, others)
+        lead = chosen.lead_over(second)
+        close = f" {label(second.group)} comes within the noise of it." if _is_tie(lead) else ""
+        yield f"For another {' or '.join(sweep.compare)}, use its row below.{close}"
+
+
+def _is_tie(lead: Lead) -> bool:
+    return lead.interval is not None and lead.verdict != "better"
+
+
+def _price_of_require(sweep: Sweep, chosen: Best) -> Iterator[str]:
+    metric, loss = sweep.objective.metric, sweep.objective.loss
+    top = min(chosen.settings, key=lambda one: loss(one.means[metric]))
+    if not top.feasible:
+        yield f"Trial {top.record.number} reached {spelled(top.means[metric])}, but does not meet `require`."
+
+
+def _about_lead(sweep: Sweep, chosen: Best) -> Iterator[str]:
+    if chosen.ties:
+        yield about_ties(chosen)
+    elif chosen.leads and chosen.leads[0].interval:
+        lead = chosen.leads[0]
+        yield f"It beats the runner-up, trial {lead.other.number}, by {_margin(sweep, lead)}."
+    elif chosen.leads and not chosen.seed_ignored:
+        lead = chosen.leads[0]
+        yield (
+            f"Its lead of {abs(lead.difference):.3g} over trial {lead.other.number} may be luck: single runs cannot "
+            "be told apart. `repeats: {top: 3, runs: 3}` would tell."
+        )
+
+
+def about_ties(best: Best) -> str:
+    trials = [lead.other.number for lead in best.ties]
+    where = f" for {label(best.group)}" if best.group else ""
+    return (
+        f"The leaders{where} cannot be told apart: trial{'s' * (len(trials) > 1)} {some(trials)} "
+        f"lie{'s' * (len(trials) == 1)} within the noise of trial {best.trial}. More runs of each would tell."
+    )
+
+
+def _about_own(sweep: Sweep, chosen: Best) -> Iterator[str]:
+    if chosen.baseline is None:
+        return
+    own, gain = f"your own setting ({chosen.baseline.baseline})", chosen.gain
+    if chosen.own_setting is None:
+        yield f"Trial {chosen.baseline.number}, {own}, has no result: {chosen.baseline.outcome}."
+    elif gain is None:
+        yield f"That is {own}: nothing beat it."
+    elif not chosen.own_setting.feasible:
+        yield f"It replaces {own}, which does not meet `require`."
+    elif gain.verdict == "better":
+        yield f"It beats {own} by {_margin(sweep, gain)}."
+    elif gain.interval:
+        yield f"It is not shown to beat {own}: the gain is {_margin(sweep, gain)}. Keeping yours is reasonable."
+    else:
+        yield f"It is ahead of {own} by {_margin(sweep, gain)}, but on single runs, so that may be luck."
+
+
+def _margin(sweep: Sweep, lead: Lead) -> str:
+    """Turned so that a gain is positive."""
+    gain = f"{-sweep.objective.loss(lead.difference):.3g}"
+    if lead.interval is None:
+        return gain
+    low, high = sorted(-sweep.objective.loss(end) for end in lead.interval)
+    return f"{gain} (95% interval {span((low, high), '.3g')})"
+
+
+def about_fits(sweep: Sweep, winners: Sequence[Best], scalings: "Sequence[Scaling]") -> Iterator[str]:
+    """A fitted best value is a second answer wherever its interval excludes the winner's."""
+    won = {cell_of(best.group, sweep.compare): best for best in winners}
+    for key, optima in {one.axis.tuned_key: one.optima for one in scalings}.items():
+        apart = [
+            f"{one.value:.3g} at {label(one.group)}"
+            for one in optima
+            if len(one.group) == len(sweep.compare)
+            and (best := won.get(cell_of(one.group, sweep.compare)))
+            and not one.interval[0] <= best.params.get(key, one.value) <= one.interval[1]
+        ]
+        if apart:
+            yield (
+                f"A curve through all trials peaks at another {key} than the winner's ({some(apart, '; ')}). "
+                "Use the winner's, because it was run and the peak is an estimate; `sweep add` can try the peak."
+            )
+
+
+def about_amp(sweep: Sweep, effect: "Effect", time: "Ratio | None", memory: "Ratio | None") -> str:
+    """Whether mixed precision is worth it."""
+    change = effect.overall
+    costs = {name: ratio for name, ratio in (("time", time), ("memory", memory)) if ratio}
+    saves = any(ratio.direction < 0 for ratio in costs.values())
+    wastes = any(ratio.direction > 0 for ratio in costs.values())
+    gains, loses = saves or change.verdict == "better", wastes or change.verdict == "worse"
+    verdict = {
+        (True, False): "is worth it",
+        (False, True): "is not worth it",
+        (True, True): "is a trade-off",
+        (False, False): "makes no clear difference",
+    }[gains, loses]
+    facts = [
+        f"takes {ratio.ratio:.2f} times the {name}" + (f" ({span(ratio.interval, '.2f')})" if ratio.interval else "")
+        for name, ratio in costs.items()
+    ]
+    if change.difference is None:
+        return f"{effect.key} cannot be judged: only one of its values has a result."
+    certainty = span(change.interval, "+.3g") or "which may be luck"
+    facts.append(f"changes {sweep.objective.metric} by {change.difference:+.3g} ({certainty})")
+    return f"{label({effect.key: change.last})} {verdict}: against {spelled(change.first)}, it {' and '.join(facts)}."

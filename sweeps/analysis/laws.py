@@ -1,0 +1,116 @@
+"""Laws through one uncertain number for each cell, such as its best learning rate or its best loss.
+
+A law is a straight line in the logarithm of each size, or a line bent by a power. The cells may lie further from it
+than their own uncertainty explains. That scatter and the bend are unknown, so the draws average over both.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sweeps.analysis.cells import cell_of
+from sweeps.analysis.intervals import Interval
+from sweeps.analysis.regression import Array, one_thread
+
+Group = Mapping[str, Any]
+
+_SCATTERS = np.array([0, *2.0 ** np.arange(-1, 22)])  # in units of the cells' own uncertainty
+
+
+def central(draws: Array) -> Interval:
+    low, high = np.quantile(draws, [0.025, 0.975])
+    return float(low), float(high)
+
+
+@dataclass(frozen=True)
+class LawFit:
+    values: Array  # a row for each thing asked for, and a column for each draw
+    scatter: Array  # of cells about the law, for each draw
+    log_evidence: float
+
+
+class Design:
+    """Cells as the terms of a law: a slope for each size, and a level for each combination of the other keys."""
+
+    def __init__(self, groups: Sequence[Group], sizes: Sequence[str]) -> None:
+        self.groups = groups
+        self._others = [key for key in groups[0] if key not in sizes]
+        self._strata = list(dict.fromkeys(cell_of(group, self._others) for group in groups))
+        self._middle = {key: float(np.mean([math.log(group[key]) for group in groups])) for key in sizes}
+        self.sizes: list[str] = []  # without those that have one value, or that follow from the others
+        for key in sizes:
+            terms = self._terms(groups, [*self.sizes, key])
+            if np.linalg.matrix_rank(terms, tol=0.02) == terms.shape[1]:
+                self.sizes.append(key)
+
+    @property
+    def freedom(self) -> int:
+        return len(self.groups) - len(self.sizes) - len(self._strata)
+
+    def reaches(self, group: Group) -> bool:
+        """Whether the cells say anything of this one: its level was seen, and it moves only as they do."""
+        if cell_of(group, self._others) not in self._strata:
+            return False
+        known, wanted = (self._terms(rows, list(self._middle)) for rows in (self.groups, [group]))
+        basis = np.linalg.svd(known)[2][: len(self.sizes) + len(self._strata)]
+        return bool(np.linalg.norm(wanted - wanted @ basis.T @ basis) < 0.05)
+
+    def slope(self, key: str, draws: Array) -> LawFit | None:
+        """The straight law's slope along one size; None if that size never moves without another."""
+        rest = [other for other in self._middle if other != key]
+        without = np.linalg.matrix_rank(self._terms(self.groups, rest), tol=0.02)
+        if key not in self.sizes or without == len(self.sizes) + len(self._strata):
+            return None
+        terms = self._terms(self.groups, self.sizes)
+        return _fit(terms[None], np.eye(terms.shape[1])[None, [self.sizes.index(key)]], draws)
+
+    def predict(self, groups: Sequence[Group], draws: Array, bends: Array | None = None) -> LawFit:
+        """The law at other cells, without their own scatter. Each row of `bends` is an equally likely set of powers."""
+        terms = self._terms([*self.groups, *groups], self.sizes)[None]
+        if bends is not None:
+            logs, powers = terms[:, :, : len(self.sizes)], np.where(bends == 0, 1e-9, bends)[:, None]
+            levels = terms[:, :, len(self.sizes) :].repeat(len(bends), axis=0)
+            terms = np.concatenate([np.expm1((powers * logs).clip(-30, 30)) / powers, levels], axis=2)
+        return _fit(terms[:, : len(self.groups)], terms[:, len(self.groups) :], draws)
+
+    def _terms(self, groups: Sequence[Group], sizes: Sequence[str]) -> Array:
+        rows = [
+            [math.log(group[key]) - self._middle[key] for key in sizes]
+            + [cell_of(group, self._others) == stratum for stratum in self._strata]
+            for group in groups
+        ]
+        return np.array(rows, float)
+
+
+@one_thread
+def _fit(known: Array, wanted: Array, draws: Array) -> LawFit:
+    """`known` and `wanted` hold a matrix of terms for each shape of law; `draws` a row for each known cell."""
+    low, centres, high = np.quantile(draws, [0.025, 0.5, 0.975], axis=1)
+    unit = max(float(np.median(high - low)) / 3.92, 1e-6 * np.ptp(centres), 1e-12 * abs(centres).max(), 1e-300)
+    # Half-way to equal weights: one cell that looks sharp by luck must not decide the law.
+    variances = (((high - low) / 3.92 / unit) ** 2 + 1) / 2
+    scatters = _SCATTERS[: 2 + np.searchsorted(_SCATTERS, 2 * max(np.ptp(centres) / unit, 2))]
+    weights = 1 / (variances + scatters[:, None] ** 2)
+
+    # Orthonormal terms make the shapes' restricted likelihoods comparable.
+    known, triangle = np.linalg.qr(known)
+    wanted = wanted @ np.linalg.pinv(triangle)
+    weighted = known.swapaxes(1, 2)[:, None] * weights[None, :, None]  # shape, scatter, term, cell
+    gram = weighted @ known[:, None]
+    values = (centres - centres.mean()) / unit
+    misses = values - (known[:, None] @ np.linalg.solve(gram, weighted @ values[:, None]))[..., 0]
+    odds = np.where(scatters > 0, 0.4 / (1 + scatters), 1)
+    logs = np.log(odds) + (np.log(weights).sum(1) - np.linalg.slogdet(gram)[1] - (weights * misses**2).sum(2)) / 2
+    chances = np.exp(logs - logs.max())
+
+    random = np.random.default_rng(0)
+    picks = random.choice(chances.size, draws.shape[1], p=chances.ravel() / chances.sum())
+    shape, level = np.unravel_index(picks, chances.shape)
+    smoothers = wanted[shape] @ np.linalg.solve(gram[shape, level], weighted[shape, level])
+    scatter = unit * scatters[level]
+    found = np.einsum("dwc,cd->wd", smoothers, draws + scatter * random.standard_normal(draws.shape))
+    freedom = known.shape[1] - known.shape[2]
+    return LawFit(found, scatter, float(logs.max() + np.log(chances.sum() / len(known)) - freedom * np.log(unit)))
