@@ -1,4 +1,4 @@
-"""How often the report's 95% intervals hold a planted exponent and a planted or absent effect.
+"""How often the 95% intervals hold a planted exponent, a planted or absent effect, and the truth at a size not run.
 
     python benchmarks/interval_coverage.py [--sweeps 100] [--seed 0] [--only TEXT]
 
@@ -7,15 +7,21 @@ from the product's own samplers.
 """
 
 import argparse
+import contextlib
+import itertools
 import math
 import random
+import re
 import statistics
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sweeps.analysis.cells import split
-from sweeps.analysis.inference import Inference
+from sweeps.analysis.findings import Findings
+from sweeps.analysis.prediction import predict
+from sweeps.core.errors import SweepError
 from sweeps.core.objective import Objective
 from sweeps.core.trial import TrialRecord
 from sweeps.definition.ranking import winner
@@ -45,12 +51,14 @@ class Scenario:
     repeats: int = 0
     by_seed: bool = False  # whether most of the noise is common to a group's runs with one seed
     decay: bool = False  # whether weight decay is searched too
+    collapses: float = 0  # the share of runs that fall to chance, whatever their settings
 
     def __str__(self) -> str:
         extras = (
             f", {self.repeats} repeats" * bool(self.repeats)
             + ", weight decay" * self.decay
             + ", by seed" * self.by_seed
+            + ", chance collapses" * bool(self.collapses)
         )
         return f"{self.design}, {self.shape}, noise {self.noise:g}, {self.trials} a group{extras}"
 
@@ -67,6 +75,7 @@ SCENARIOS = [
     Scenario("random", "lopsided", trials=12, decay=True),
     Scenario("grid", repeats=3, by_seed=True),
     Scenario(trials=1, repeats=3),
+    Scenario("random", repeats=3, collapses=0.08),
 ]
 
 
@@ -104,7 +113,8 @@ def simulate(
             noise = rng.gauss(0, scenario.noise)
             if scenario.by_seed:
                 noise = luck.setdefault((record.params[key], record.seed), noise) + rng.gauss(0, scenario.noise / 5)
-            record.value = round(top - drop + noise, 6)
+            collapsed = scenario.collapses and rng.random() < scenario.collapses
+            record.value = round((0.1 if collapsed else top - drop) + noise, 6)
         records.append(record)
 
     if scenario.design in ("auto", "tpe"):
@@ -144,24 +154,46 @@ def learning_rates(
             yield LOW * (HIGH / LOW) ** rng.random()
 
 
-def exponent_interval(scenario: Scenario, seed: int) -> tuple[float, tuple[float, float] | None]:
+Answer = tuple[float, tuple[float, float] | None]  # the truth, and the interval that should hold it
+Measure = Callable[[Scenario, int], dict[str, Answer]]
+
+
+def scaling_answers(scenario: Scenario, seed: int) -> dict[str, Answer]:
+    """The prediction is for a size 2 to 16 times the largest. Learning rates are given as logarithms."""
     rng = random.Random(f"exponent {scenario} {seed}")
     exponent, middle = rng.uniform(0, 1.1), 0.1 * math.exp(rng.uniform(-0.7, 0.7))
     sizes = (64, 128, 256, 512, 1024)[: rng.choice([4, 5])]
-    truth = {size: (middle * (size / 256) ** exponent, 0.9 - 0.01 * math.log(size / 64)) for size in sizes}
+    bend, target = rng.uniform(0.01, 0.7), sizes[-1] * 2 ** rng.randint(1, 4)
+    truth = {
+        size: (middle * (size / 256) ** exponent, 0.85 + 0.02 * (1 - (size / 64) ** -bend) / (0.2 + bend))
+        for size in (*sizes, target)
+    }
+    best_lr, top = truth.pop(target)
     sweep = sweep_for(scenario, "batch_size", sizes, seed)
-    found = Inference(sweep, simulate(scenario, sweep, truth, rng)).scaling("batch_size", "lr")
-    return exponent, found.interval if found else None
+    findings = Findings(sweep, simulate(scenario, sweep, truth, rng))
+    scaling = findings.inference.scaling("batch_size", "lr")
+    lrs = objective = None
+    with contextlib.suppress(SweepError):  # too few sizes have a result
+        predicted = predict(findings, {"batch_size": target})
+        objective = predicted.objective.interval
+        if scaling:  # otherwise it warns that there is no law
+            low, high = predicted.params["lr"].interval
+            lrs = math.log(low), math.log(high)
+    return {
+        "exponent": (exponent, scaling and scaling.interval),
+        "predicted lr": (math.log(best_lr), lrs),
+        "predicted objective": (top, objective),
+    }
 
 
-def effect_interval(scenario: Scenario, seed: int) -> tuple[float, tuple[float, float] | None]:
+def effect_answers(scenario: Scenario, seed: int) -> dict[str, Answer]:
     """Odd seeds plant an effect, which also moves the best learning rate."""
     rng = random.Random(f"effect {scenario} {seed}")
     effect, best_lr = 0.03 * (seed % 2), 0.1 * math.exp(rng.uniform(-0.7, 0.7))
     truth = {False: (best_lr, 0.85), True: (best_lr * (1.5 if effect else 1), 0.85 + effect)}
     sweep = sweep_for(scenario, "amp", (False, True), seed)
-    found = Inference(sweep, simulate(scenario, sweep, truth, rng)).effect("amp")
-    return effect, found.overall.interval if found else None
+    found = Findings(sweep, simulate(scenario, sweep, truth, rng)).inference.effect("amp")
+    return {"effect": (effect, found and found.overall.interval)}
 
 
 @dataclass(frozen=True)
@@ -183,29 +215,34 @@ class Tally:
         return f"{len(self.widths) / self.sweeps:8.0%}{self.coverage:9.1%}{statistics.median(self.widths):8.3f}"
 
 
-def tally(measure: Callable[[Scenario, int], Any], scenario: Scenario, seeds: range) -> Tally:
-    total = Tally(len(seeds))
-    for truth, interval in (measure(scenario, seed) for seed in seeds):
-        if interval:
-            total += Tally(covered=int(interval[0] <= truth <= interval[1]), widths=(interval[1] - interval[0],))
-    return total
+def tally(scenario: Scenario, seeds: range, measures: Sequence[Measure]) -> dict[str, Tally]:
+    totals: dict[str, Tally] = defaultdict(Tally)
+    for measure, seed in itertools.product(measures, seeds):
+        for question, (truth, interval) in measure(scenario, seed).items():
+            held = int(interval[0] <= truth <= interval[1]) if interval else 0
+            totals[question] += Tally(1, held, (interval[1] - interval[0],) if interval else ())
+    return totals
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sweeps", type=int, default=100, help="for each row and question")
     parser.add_argument("--seed", type=int, default=0, help="of the first sweep")
-    parser.add_argument("--only", default="", help="run the rows that hold this text")
+    parser.add_argument("--only", default="", help="run the rows that match this pattern")
+    parser.add_argument("--ask", choices=["scaling", "effect"], help="only these questions")
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.sweeps)
-    print(f"{'':64}{'exponent':>25}{'effect':>25}\n{'':64}{2 * '   given  covered   width'}")
-    totals = [Tally(), Tally()]
-    for scenario in SCENARIOS:
-        if options.only in str(scenario):
-            row = [tally(measure, scenario, seeds) for measure in (exponent_interval, effect_interval)]
-            totals = [total + one for total, one in zip(totals, row, strict=True)]
-            print(f"{scenario!s:64}{row[0]}{row[1]}", flush=True)
-    print(f"{'all':64}{totals[0]}{totals[1]}")
+    measures = [one for one in (scaling_answers, effect_answers) if one.__name__.startswith(options.ask or "")]
+    totals: dict[str, Tally] = defaultdict(Tally)
+    for scenario in (one for one in SCENARIOS if re.search(options.only, str(one))):
+        row = tally(scenario, seeds, measures)
+        if not totals:
+            print(" " * 72 + "".join(f"{question:>25}" for question in row))
+            print(" " * 72 + "   given  covered   width" * len(row))
+        for question, one in row.items():
+            totals[question] += one
+        print(f"{scenario!s:72}{''.join(map(str, row.values()))}", flush=True)
+    print(f"{'all':72}{''.join(map(str, totals.values()))}")
 
 
 if __name__ == "__main__":

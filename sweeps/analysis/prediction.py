@@ -55,7 +55,7 @@ class Prediction:
 
 
 def predict(findings: Findings, values: Mapping[str, Any]) -> Prediction:
-    """Values may be text. Raises SpecError for those that make no sense, and SweepError where the trials cannot tell."""
+    """Values may be text. Raises SpecError for bad ones, and SweepError where the trials cannot tell."""
     return _Predictor(findings, _checked(findings, values)).predict()
 
 

@@ -1,5 +1,6 @@
 """The trials of one cell, as evidence on where its best settings lie."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Mapping, Sequence
@@ -74,7 +75,7 @@ def collapsed_runs(sweep: Sweep, cells: Mapping[Cell, Sequence[TrialRecord]]) ->
     ordinary = statistics.median_low([own[0] - own[2] for own in scores if own[2:]] or [math.inf])
     drops = sorted(own[0] - value for own in scores for value in own[1:])
     upper = drops[(len(drops) - 1) // 2 :]
-    gaps = [(low, high) for low, high in zip(upper, upper[1:], strict=False) if high > _GAP * low]
+    gaps = [(low, high) for low, high in itertools.pairwise(upper) if high > _GAP * low]
     seeds, found = seed_keys(sweep), set()
     for results, (top, *_) in zip(groups, scores, strict=True):
         depth = {record.number: top - score(sweep, record.value) for record in results}

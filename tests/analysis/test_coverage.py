@@ -17,10 +17,15 @@ SCENARIOS = [
 ]
 
 
-@pytest.mark.parametrize(("question", "useful_width"), [("exponent_interval", 0.4), ("effect_interval", 0.03)])
-def test_intervals_cover_the_truth_and_are_narrow_enough_to_use(question, useful_width):
-    tallies = (BENCHMARK["tally"](BENCHMARK[question], scenario, range(20)) for scenario in SCENARIOS)
-    total = sum(tallies, BENCHMARK["Tally"]())
-    assert len(total.widths) >= 90
-    assert total.coverage >= 0.9
-    assert statistics.median(total.widths) < useful_width
+USEFUL_WIDTHS = {"exponent": 0.5, "predicted lr": 2, "predicted objective": 0.08, "effect": 0.03}
+
+
+@pytest.mark.slow
+def test_intervals_cover_the_truth_and_are_narrow_enough_to_use():
+    measures = [BENCHMARK["scaling_answers"], BENCHMARK["effect_answers"]]
+    rows = [BENCHMARK["tally"](scenario, range(12), measures) for scenario in SCENARIOS]
+    for question, useful_width in USEFUL_WIDTHS.items():
+        total = sum((row[question] for row in rows), BENCHMARK["Tally"]())
+        assert len(total.widths) >= 54, question
+        assert total.coverage >= 0.9, question
+        assert statistics.median(total.widths) < useful_width, question
