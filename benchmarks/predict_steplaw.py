@@ -78,7 +78,8 @@ def main() -> None:
     regrets, errors, held = zip(*rows, strict=True)
     print(
         f"left out in turn: regret {statistics.fmean(regrets):.3%} on average; loss off by "
-        f"{statistics.fmean(errors):.2%} on average and {max(errors):.2%} at most; {sum(held)} of {len(held)} intervals hold"
+        f"{statistics.fmean(errors):.2%} on average and {max(errors):.2%} at most; "
+        f"{sum(held)} of {len(held)} intervals hold"
     )
     # The largest model has no larger one to be left out, so it is above. These are the other senses of "largest".
     for name, measure in (("tokens", lambda key: key[1]), ("compute", math.prod)):

@@ -127,8 +127,7 @@ def about_fits(sweep: Sweep, winners: Sequence[Best], scalings: "Sequence[Scalin
         apart = [
             f"{one.value:.3g} at {label(one.group)}"
             for one in optima
-            if len(one.group) == len(sweep.compare)
-            and (best := won.get(cell_of(one.group, sweep.compare)))
+            if (best := won.get(cell_of(one.group, sweep.compare)))
             and not one.interval[0] <= best.params.get(key, one.value) <= one.interval[1]
         ]
         if apart:

@@ -71,7 +71,7 @@ class Findings:
             return []
         lines = list(advice.about_choice(self.sweep, self.best, self.chosen))
         if fitted and not self.sweep.other_objectives:
-            lines += advice.about_fits(self.sweep, self.winners, self.scalings)
+            lines += advice.about_fits(self.sweep, self.winners, self._compared_scalings)
         if fitted and (amp := self.effects.get(searched_role(self.sweep, "amp") or "")):
             lines.append(advice.about_amp(self.sweep, amp, *self.ratios[amp.key]))
         return lines
@@ -158,7 +158,7 @@ class Findings:
 
     def to_json(self) -> dict[str, Any]:
         scaling: dict[str, dict[str, Any]] = {}
-        for one in self.scalings:
+        for one in self._compared_scalings:
             scaling.setdefault(one.axis.tuned_key, {})[one.axis.key] = one.to_json()
         effects = {key: effect.to_json() for key, effect in self.effects.items()}
         for key, effect in effects.items():
@@ -179,6 +179,12 @@ class Findings:
             "failures": [vars(failure) for failure in self.failures],
             "costs": vars(self.costs),
         }
+
+    @property
+    def _compared_scalings(self) -> "list[Scaling]":
+        return [
+            one for key, tuned in self.axes if key in self.sweep.compare and (one := self.inference.scaling(key, tuned))
+        ]
 
     @property
     def _lr_axis(self) -> tuple[str, str]:

@@ -17,11 +17,14 @@ class Inference:
         self._sweep = sweep
         self._records = list(filter(is_evidence, records))
         self._peaks: dict[tuple[str, ...], dict[Cell, Peak]] = {}
+        self._scalings: dict[Axis, Scaling | None] = {}
 
     def scaling(self, key: str, tuned_key: str) -> Scaling | None:
         """`key` need not be compared, if its values are few."""
         sizes = list(dict.fromkeys([*size_keys(self._sweep), key]))
-        return fit_scaling(Axis(key, tuned_key), sizes, *self.optima(tuned_key, sizes))
+        if (axis := Axis(key, tuned_key)) not in self._scalings:
+            self._scalings[axis] = fit_scaling(axis, sizes, *self.optima(tuned_key, sizes))
+        return self._scalings[axis]
 
     def optima(self, tuned_key: str, sizes: Sequence[str]) -> tuple[list[Optimum], list[dict[str, Any]]]:
         keys = self._keys_with(*sizes)

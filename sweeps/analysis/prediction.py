@@ -183,7 +183,9 @@ class _Predictor:
         bends = self._random.normal(0, 0.5, (_SHAPES, len(design.sizes)))
         bends[int(_BENT * _SHAPES) :] = 0
         fit, straight = design.predict([self._at], known, bends), design.predict([self._at], known)
-        scalings = [one for one in self._findings.scalings if one.axis.tuned_key == key and one.breaks_at]
+        scalings = [
+            one for size in self._sizes if (one := self._findings.inference.scaling(size, key)) and one.breaks_at
+        ]
         if scalings or _misfits(straight, _KEY_MISFIT * unit):
             where = f" from {label({one.axis.key: one.breaks_at for one in scalings})} on" if scalings else ""
             self._warnings.append(
