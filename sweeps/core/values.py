@@ -1,7 +1,7 @@
 """Parameters' values: how they compare, and how they pass through JSON unchanged."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 _PAIRS, _FLOAT = "$pairs", "$float"
@@ -32,6 +32,13 @@ def identity(value: Any) -> Hashable:
 
 def same_value(one: Any, other: Any) -> bool:
     return identity(one) == identity(other)
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """With the function applied to whatever in it is neither a list nor a mapping."""
+    if isinstance(value, dict):
+        return {key: mapped(function, item) for key, item in value.items()}
+    return [mapped(function, item) for item in value] if isinstance(value, list) else function(value)
 
 
 def packed(value: Any) -> Any:

@@ -1,20 +1,21 @@
 """A trial's parameters, as the job that a worker carries out."""
 
-import json
+import glob
 import math
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sweeps.core.job import CHECKPOINT, GRACE, LATE_VALUES, Job, Resources
+from sweeps.core.job import CHECKPOINT, GRACE, LATE_VALUES, Job, Resources, with_variable_names
 from sweeps.definition.sweep import Sweep
 from sweeps.jobs.filling import Filling
+from sweeps.jobs.hooks import hook_environment, hook_files, hooks_of, recorded_file
 from sweeps.jobs.logged_params import echo_warnings
 from sweeps.jobs.param_usage import config_keys, placeholders_used, plain_values, selects_section, uses_config
 from sweeps.jobs.program import check_program
 from sweeps.jobs.resources import needs_of, possible_needs
-from sweeps.jobs.wandb_offline import offline_environment, offline_files
+from sweeps.jobs.secrets import revealed, safe_to_quote
 
 if TYPE_CHECKING:
     from sweeps.jobs.loaded import LoadedSweep
@@ -26,10 +27,10 @@ _ON_ONE_MACHINE = {"python": sys.executable, "port": "29500", "node_rank": "0", 
 
 
 def locally(text: str) -> str:
-    """With what only a worker knows filled in for a run by hand."""
+    """With what only a worker knows filled in for a run by hand, and `${envvar:NAME}` for each variable."""
     for name, late in LATE_VALUES.items():
         text = text.replace(late, _ON_ONE_MACHINE[name])
-    return text
+    return with_variable_names(text)
 
 
 def make_job(
@@ -53,17 +54,19 @@ def make_job(
     if uses_config(sweep) and loaded.variants and sweep.base is not None:
         if "${sweep.config}" in str(values):  # a parameter holds the path, so it is needed first
             own["sweep.config"] = str(folder / loaded.variants.render(sweep.base, {}, variant).main)
-        changed = config_values(sweep, filling.parameters())
+        changed = config_values(sweep, safe_to_quote(filling.parameters()))
         in_place = sweep.base in plain_values(sweep) or not selects_section(sweep)
         config = loaded.variants.render(sweep.base, changed, variant, in_place)
         files.update({str(path): text for path, text in config.files.items()})
         own["sweep.config"] = str(folder / config.main)
     if "args_json_file" in placeholders_used(sweep):
-        files[ARGUMENTS_FILE] = json.dumps(filling.nested_parameters())
+        files[ARGUMENTS_FILE] = filling.as_json()
     env = filling.env()
-    if sweep.wandb:
-        env = offline_environment(folder, env)
-        files |= offline_files(filling.nested_parameters())
+    metric_files = [filling.text(path) for path in sweep.metric_files]
+    if hooks_of(sweep):
+        env = hook_environment(sweep, folder, variant, env)
+        files |= hook_files(sweep, safe_to_quote(filling.nested_parameters()))
+        metric_files.append(glob.escape(str(recorded_file(folder))))
 
     command = filling.words(sweep.command)
     added = filling.words(sweep.resume.args) if resume and sweep.resume else ()
@@ -79,12 +82,13 @@ def make_job(
         resources=needs,
         env=env,
         files=files,
-        metric_files=tuple(map(filling.text, sweep.metric_files)),
+        metric_files=tuple(metric_files),
         patterns=sweep.patterns,
         encoding=sweep.encoding,
         outputs=sweep.outputs,
         grace=sweep.resume.grace if sweep.resume else GRACE,
         resume=resume,
+        resumable=sweep.resume is not None,
         checkpoint=filling.text(sweep.resume.checkpoint) if sweep.resume and sweep.resume.checkpoint else None,
         timeout=sweep.timeout,
         stall_timeout=sweep.stall_timeout,
@@ -92,7 +96,7 @@ def make_job(
 
 
 def notify_command(sweep: Sweep) -> tuple[str, ...]:
-    return Filling(sweep, {}, {"sweep.python": sys.executable}).words(sweep.notify)
+    return tuple(map(revealed, Filling(sweep, {}, {"sweep.python": sys.executable}).words(sweep.notify)))
 
 
 def config_values(sweep: Sweep, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,15 +1,16 @@
 """Where placeholders stand, and by which way each parameter gets to the trainer."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from sweeps.definition.space import Fixed
 from sweeps.definition.sweep import Sweep
 from sweeps.definition.validation import Keys
-from sweeps.jobs.placeholders import ALL_PARAMETERS, escape_all_but_own, placeholders_in
+from sweeps.jobs.placeholders import ALL_PARAMETERS, VARIABLE, escape_all_but_own, placeholders_in
 from sweeps.jobs.resources import resource_keys
 
+_OPTION_LISTS = ("args", "args_no_equals", "args_no_boolean_flags")
 _SECTION = re.compile(r"(.*[=:#@\s.'\"])?\$\{sweep\.variant\}([\s'\"].*)?", re.DOTALL)
 _HYDRA_FOLDER = re.compile(r" (--config-path|--config-dir|-cp|-cd)[ =]\$\{sweep\.trial_dir\}")
 
@@ -29,6 +30,18 @@ def templates(sweep: Sweep) -> Iterator[tuple[Keys, Any]]:
 
 def placeholders_used(sweep: Sweep) -> set[str]:
     return {name for _, template in templates(sweep) for name in placeholders_in(template)}
+
+
+def variables_used(sweep: Sweep) -> list[str]:
+    names = {*placeholders_used(sweep), *placeholders_in(sweep.notify)}
+    return sorted(found[1] for name in names if (found := VARIABLE.fullmatch(name)))
+
+
+def options_for(sweep: Sweep, key: str, macros: Collection[str] = _OPTION_LISTS) -> list[str]:
+    """The options whose value the parameter is, in the command itself or through one of `macros`."""
+    own = re.findall(rf"\0(--?[A-Za-z][\w.-]*)[=\0]\$\{{{re.escape(key)}\}}(?=\0)", "\0".join(("", *sweep.command, "")))
+    listed = any(f"${{{macro}}}" in sweep.command for macro in macros)
+    return own + [sweep.space.parameters[key].flag or f"--{key}"] * listed
 
 
 def uses_config(sweep: Sweep) -> bool:

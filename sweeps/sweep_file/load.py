@@ -1,4 +1,4 @@
-"""From a sweep file, a W&B file, a dict or a Spec to a checked Sweep."""
+"""From a sweep file, a W&B or Hydra file, a dict or a Spec to a checked Sweep."""
 
 import os
 from collections.abc import Mapping
@@ -9,12 +9,17 @@ from typing import Any
 from sweeps.core.errors import SpecError
 from sweeps.core.job import Pattern
 from sweeps.core.objective import Objective
+from sweeps.definition.space import Choice
+from sweeps.definition.sweep import Sweep
 from sweeps.definition.validation import ValidationErrors, at
 from sweeps.jobs.build import make_job
 from sweeps.jobs.loaded import LoadedSweep
+from sweeps.jobs.param_usage import options_for
+from sweeps.jobs.script import Script
 from sweeps.sweep_file.checks import check, check_section, with_ending, with_new_keys
+from sweeps.sweep_file.hydra_sweeper import is_sweeper_file, translate_sweeper
 from sweeps.sweep_file.resolve import resolve
-from sweeps.sweep_file.schema import BudgetSection, Spec, checked_name
+from sweeps.sweep_file.schema import BudgetSection, Spec, Translation, checked_name
 from sweeps.sweep_file.scoring import objectives_of, patterns_of
 from sweeps.sweep_file.source import Source, read_source
 from sweeps.sweep_file.wandb import translate as wandb
@@ -44,8 +49,10 @@ def load_spec(
         check(sweep)
         check_section(sweep, variants, warnings)
         sweep = with_ending(with_new_keys(sweep, warnings), warnings)
-        warnings += unselected_base(sweep) if spec.base else ()
-        loaded = LoadedSweep(sweep, variants, warnings + find_warnings(sweep), path and path.absolute())
+        script = Script(sweep)
+        sweep = sweep if sweep.wandb else _spelt_for(sweep, script)
+        warnings += unselected_base(sweep, script) if spec.base else ()
+        loaded = LoadedSweep(sweep, variants, warnings + find_warnings(sweep, script), path and path.absolute())
         _rehearse(loaded)
     return loaded
 
@@ -58,11 +65,13 @@ def read_scoring(path: str | Path) -> tuple[Objective, tuple[Pattern, ...], tupl
         return objectives_of(spec)[0], patterns_of(spec), tuple(spec.metrics.files)
 
 
-def _translate(origin: Source) -> wandb.Translation:
+def _translate(origin: Source) -> Translation:
+    if is_sweeper_file(origin.data):
+        return translate_sweeper(origin.data, origin.document.path if origin.document else None)
     if wandb.is_wandb(origin.data):
         return wandb.translate(origin.data)
     _refuse_other_files(origin.data)
-    return wandb.Translation(Spec.model_validate(origin.as_written()), {}, None, [])
+    return Translation(Spec.model_validate(origin.as_written()), {}, None, [])
 
 
 def _refuse_other_files(data: Any) -> None:
@@ -94,6 +103,21 @@ def _workdir(spec: Spec, home: Path) -> Path:
     if not os.path.isdir(workdir):
         raise ValidationErrors((("workdir",), f"{workdir} is not a folder; a relative one starts at {home}"))
     return workdir
+
+
+def _spelt_for(sweep: Sweep, script: Script) -> Sweep:
+    """Values are spelt as by Python's `str`, but for a trainer that is seen not to read that."""
+    parameters = dict(sweep.space.parameters)
+    for key, parameter in parameters.items():
+        if (
+            isinstance(parameter, Choice)
+            and None in parameter.choices
+            and options_for(sweep, key)
+            and script.cannot_read_none(key)
+        ):
+            parameters[key] = parameter.model_copy(update={"omit_null": True})
+    space = sweep.space.model_copy(update={"parameters": parameters})
+    return sweep.model_copy(update={"space": space, "hydra": sweep.hydra or script.takes_hydra_values})
 
 
 def _rehearse(loaded: LoadedSweep) -> None:

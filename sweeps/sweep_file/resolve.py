@@ -33,7 +33,7 @@ def resolve(spec: Spec, name: str, workdir: Path, warnings: list[str]) -> tuple[
     written = {key: to_parameter(entry) for key, entry in spec.space.items()}
     with at("command"):
         command = split_command(spec.command)
-    variants, derivation = _read_variants(spec, workdir, written)
+    variants, derivation = _read_variants(spec, workdir, written, command)
     base = derivation.base if derivation else None
     settings = variants.settings(base) if variants and base is not None else {}
     warnings += derivation.notes if derivation else ()
@@ -94,7 +94,7 @@ def resolve(spec: Spec, name: str, workdir: Path, warnings: list[str]) -> tuple[
 
 
 def _read_variants(
-    spec: Spec, workdir: Path, written: Mapping[str, Parameter]
+    spec: Spec, workdir: Path, written: Mapping[str, Parameter], command: tuple[str, ...]
 ) -> tuple[Variants | None, Derivation | None]:
     if not spec.variants:
         for key in ("base", "derive"):
@@ -102,7 +102,7 @@ def _read_variants(
                 raise ValidationErrors(((key,), "needs the config files that it speaks of; add variants: PATH"))
         return None, None
     with at("variants"):
-        variants = load_variants(spec.variants, workdir)
+        variants = load_variants(spec.variants, workdir, command)
     with at("base"):
         base = variants.default_base if spec.base is None else variants.find(spec.base)
     known = {key for variant in variants.names for key in variants.settings(variant)}

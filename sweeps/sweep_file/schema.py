@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationError
@@ -349,6 +350,16 @@ class Spec(Section):
                 ((), f"a sweep is a mapping with keys such as command, space and objective, not {shown(obj)}")
             )
         return cls(**{str(key): value for key, value in obj.items()})
+
+
+@dataclass(frozen=True)
+class Translation:
+    """Another tool's file, in our keys."""
+
+    spec: Spec
+    extras: dict[str, Any]  # fields of the Sweep that a sweep file has no words for
+    target: float | None
+    warnings: list[str]
 
 
 def json_schema() -> dict[str, Any]:

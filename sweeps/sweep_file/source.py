@@ -11,6 +11,7 @@ from sweeps.configs.formats import Document, read_document, read_text
 from sweeps.configs.formats.tree import Node
 from sweeps.configs.formats.yaml_tree import parse_yaml
 from sweeps.core.errors import SpecError
+from sweeps.core.values import mapped
 from sweeps.definition.validation import Keys, ValidationErrors, describe
 from sweeps.sweep_file.wandb.translate import is_wandb
 
@@ -74,7 +75,7 @@ def read_source(path: Path) -> Source:
             raise error from None
     if document.data is None:
         raise SpecError(f"{path}: the file is empty; `sweep init` writes one to start from")
-    return Source(_with_braces(document.data), document)
+    return Source(mapped(_with_braces, document.data), document)
 
 
 def _with_bare_placeholders(path: Path) -> Document:
@@ -90,10 +91,6 @@ def _is_word(node: Node) -> bool:
 
 
 def _with_braces(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_braces(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_braces(item) for item in value]
     return value.replace(_OPEN, "{").replace(_CLOSE, "}") if isinstance(value, str) else value
 
 

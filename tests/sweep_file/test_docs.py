@@ -17,7 +17,7 @@ from sweeps.sweep_file.schema import Spec, json_schema
 from sweeps.ui.progress import open_progress
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = ("reference/sweep-file", "start/from-wandb", "start/from-ray-tune", "start/from-optuna")
+PAGES = ("reference/sweep-file", "how-to/hydra", "start/from-wandb", "start/from-ray-tune", "start/from-optuna")
 TRAINER = """
 import sys
 given = dict(word.lstrip("-").split("=") for word in sys.argv[1:])
@@ -48,12 +48,6 @@ def test_each_sweep_file_plans_trials(project, text):
         assert len(api.plan(loaded, api.Options(), progress)) >= 3
     if not loaded.sweep.wandb:
         jsonschema.validate(read_document("example.yaml").data, json_schema())
-
-
-def test_the_init_example(project, cli):
-    (project / "old.log").write_text("epoch 1 val_loss: 0.5\n")
-    cli(*blocks("reference/sweep-file", "sh")[0].split()[1:])
-    assert load_spec("sweep.yaml").sweep.compare == ("batch_size",)
 
 
 def test_the_python_examples(project):

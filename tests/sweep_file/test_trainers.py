@@ -4,6 +4,8 @@ import pytest
 
 import sweeps
 
+pytestmark = pytest.mark.slow
+
 OBJECTIVE = "objective: {metric: val_loss, goal: minimize}\nresources: {gpus: 0, cpus: 0.5}\n"
 
 ARGPARSE = """

@@ -8,6 +8,7 @@ import yaml
 
 from sweeps.core.errors import SpecError
 from sweeps.jobs.build import check_program, make_job
+from sweeps.jobs.secrets import revealed
 from tests.sweep_file.conftest import job_for
 
 
@@ -79,7 +80,7 @@ def test_macros_are_whole_items(load_wandb, monkeypatch):
     monkeypatch.setenv("SET", "yes")
     monkeypatch.delenv("UNSET", raising=False)
     loaded = load_wandb(command="['${program}', 3, '${x}', 'a=${args}', '${envvar:SET}/${envvar:UNSET}', '$${x']")
-    assert job_for(loaded, x=1).command == ("fit.py", "3", "a=${args}", "yes/UNSET", "$${x")
+    assert tuple(map(revealed, job_for(loaded, x=1).command)) == ("fit.py", "3", "a=${args}", "yes/UNSET", "$${x")
     assert all(any(word in warning for warning in loaded.warnings) for word in ("${x}", "a=${args}", "UNSET"))
 
 
@@ -152,6 +153,13 @@ def test_a_program_that_asks_to_be_online_stays_offline(load_wandb, tmp_path):
     program = "from wandb import init, login; login(); print(init(mode='online', dir='.'))"
     printed = subprocess.check_output([sys.executable, "-c", program], env={**os.environ, **job.env}, text=True)
     assert printed.splitlines() == ["their own", str({"mode": "offline", "dir": str(folder)})]
+
+
+def test_whole_floats_become_integers(load_wandb):
+    loaded = load_wandb(
+        parameters="{n: {value: 1e6}, size: {distribution: q_uniform, min: 8, max: 32}, lr: {value: 0.5}}"
+    )
+    assert job_for(loaded, size=22.0).command[3:] == ("--n=1000000", "--size=22", "--lr=0.5")
 
 
 def test_the_last_of_two_equal_keys_counts(load_wandb):

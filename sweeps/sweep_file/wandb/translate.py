@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from sweeps.core.errors import SpecError, did_you_mean
@@ -10,7 +9,7 @@ from sweeps.definition.sweep import PrunerSettings
 from sweeps.definition.validation import ValidationErrors, at, shown
 from sweeps.jobs.placeholders import ALL_PARAMETERS, WANDB_WORDS, escape, escape_all_but_own, whole_placeholder
 from sweeps.jobs.program import NO_PROGRAM
-from sweeps.sweep_file.schema import MAX_NAME_BYTES, Spec
+from sweeps.sweep_file.schema import MAX_NAME_BYTES, Spec, Translation
 from sweeps.sweep_file.sections import as_number
 from sweeps.sweep_file.wandb.parameters import translate_parameters
 
@@ -20,14 +19,6 @@ MAX_BANDS = 100
 _LABELS = ("project", "entity")
 _KEYS = ("method", "program", "command", "metric", "parameters", "early_terminate", "run_cap", "name", "description")
 _OURS_ALONE = ("space", "variants")
-
-
-@dataclass(frozen=True)
-class Translation:
-    spec: Spec
-    extras: dict[str, Any]  # fields of the Sweep that a sweep file has no words for
-    target: float | None
-    warnings: list[str]
 
 
 def is_wandb(data: Any) -> bool:
@@ -54,8 +45,9 @@ def translate(data: Mapping[str, Any]) -> Translation:
     spec = Spec.model_validate(keys)
     if data.get("run_cap") is not None and spec.budget.trials is None:
         spec.budget = spec.budget.model_copy(update={"trials": _whole(data["run_cap"], "run_cap")})
-    if labels := [key for key in _LABELS if key in data]:
-        warnings.append(f"{' and '.join(labels)}: not used, since nothing is sent to W&B")
+    if labels := {key: str(data[key]) for key in _LABELS if data.get(key)}:
+        extras["wandb_labels"] = labels
+        warnings.append(f"{' and '.join(labels)}: only the program is told, since nothing is sent to W&B")
     _name_the_rest(data, (*_KEYS, *_LABELS, *Spec.model_fields), "", warnings)
     return Translation(spec, extras, target, warnings)
 
@@ -110,7 +102,7 @@ def _objective(data: Mapping[str, Any], warnings: list[str]) -> tuple[dict[str, 
     if metric is None:
         if data["method"] == "bayes" or data.get("early_terminate"):
             raise ValidationErrors((("metric",), "bayes and early_terminate need one, as in metric: {name: val_loss}"))
-        warnings.append("metric: none is named, so `loss` is minimized; a trial that prints no loss has no result")
+        warnings.append("metric: none is named, so `loss` is minimized; a trial that reports no loss has no result")
         metric = {"name": "loss"}
     if not isinstance(metric, Mapping) or not metric.get("name"):
         raise ValidationErrors((("metric",), "needs a name, as in metric: {name: val_loss, goal: minimize}"))

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from sweeps.core.errors import SpecError
-from sweeps.core.job import LATE_VALUES, Resources
+from sweeps.core.job import LATE_VALUES, VARIABLE, Resources
 from sweeps.jobs.build import check_program, echo_warnings, possible_needs
 from tests.sweep_file.conftest import job_for
 
@@ -66,7 +66,7 @@ def test_own_placeholders(load, monkeypatch):
         "2",
         *LATE_VALUES.values(),
     )
-    assert job.env == {"SEED": "42", "DATA": "/data/x"}
+    assert job.env == {"SEED": "42", "DATA": VARIABLE.format("DATA") + "/x"}
     assert job.metric_files == ("/results/0007/1/*.csv",)
     assert loaded.warnings == []
 
