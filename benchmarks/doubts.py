@@ -139,7 +139,7 @@ def plant(trait, draw, styles):
         "repeats": {"repeats": 2},
     }.get(trait, {})
     recipe["noise"] = recipe["noise"] or 0.005 * (trait in ("seeds", "repeats"))
-    words = "-SE train.py ${args} --trial=${sweep.trial} --out=${sweep.trial_dir} --seed=${sweep.seed}".split()
+    words = ["-SE", "train.py", "${args}", "--trial=${sweep.trial}", "--out=${sweep.trial_dir}", "--seed=${sweep.seed}"]
     objective = {"metric": f"val_{recipe['metric']}", "goal": "minimize" if recipe["metric"] == "loss" else "maximize"}
     return recipe, {"name": "s", "command": [sys.executable, *words], "space": space, "objective": objective, **keys}
 

@@ -1,0 +1,126 @@
+"""What the worker and the controller observe of real commands."""
+
+import os
+import subprocess
+import time
+
+import pytest
+
+from sweeps.core.evidence import COMMIT, IMPORTS
+from sweeps.core.job import Job
+from sweeps.core.objective import Objective
+from sweeps.execution.worker.evidence_files import changed_files
+from sweeps.execution.worker.run import run_here
+from sweeps.jobs.provenance import Provenance
+from sweeps.sweep_file.load import load_spec
+
+
+@pytest.fixture
+def work(tmp_path):
+    (tmp_path / "work").mkdir()
+    return tmp_path / "work"
+
+
+def seen(work, script, on_event=lambda event: None):
+    folder = work / "results" / "s" / "trials" / "0000"
+    job = Job(0, ("sh", "-c", script), str(work), str(folder), Objective("val_loss"), env={"OWN": str(folder)})
+    time.sleep(0.02)  # files are stamped by a coarse clock
+    return run_here(job, on_event).evidence
+
+
+def test_files_are_seen_however_they_are_written(work):
+    for name in ("old.pt", "data.csv", "../theirs.pt"):
+        (work / name).write_text("1")
+    script = f"""echo 2 >> old.pt; mkdir -p a/b; cp -p data.csv a/b/copy; echo 3 > t; mv t moved.bin; cat data.csv
+        echo 4 > {work.parent}/theirs.pt; echo 5 > $OWN/own.pt"""
+    evidence = seen(work, script)
+    assert set(evidence.written) == {"old.pt", "a/b/copy", "moved.bin", f"{work.parent}/theirs.pt"}
+    assert evidence.files == 1
+
+
+def test_what_others_write_is_not_the_trials(work):
+    wait = "while [ ! -s other.log ]; do sleep 0.01; done"
+    assert seen(work, wait, lambda event: (work / "other.log").write_text("x")).written == {}
+    with open(work / "held.log", "w", buffering=1) as held:
+        script = "while [ ! -s held.log ]; do sleep 0.01; done; echo 1 > mine.pt"
+        assert set(seen(work, script, lambda event: held.write("x\n")).written) == {"mine.pt"}
+
+
+def test_data_does_not_use_up_the_search(work, monkeypatch):
+    for index in range(3000):
+        (work / "data" / str(index % 30)).mkdir(parents=True, exist_ok=True)
+        (work / "data" / str(index % 30) / f"{index}.jpg").touch()
+    (work / "z" / "deep" / "down").mkdir(parents=True)
+    time.sleep(0.02)
+    (target := work / "z" / "deep" / "down" / "last.pt").touch()
+    looked, stat = [], os.stat
+    since = stat(target).st_ctime
+    monkeypatch.setattr(os, "stat", lambda path, **keys: looked.append(path) or stat(path, **keys))
+    assert list(changed_files(str(work), since, 300, "saved to z/deep", "/none/trials/0")) == [str(target)]
+    assert len(looked) < 400
+
+
+@pytest.mark.parametrize(
+    "log, expected",
+    [
+        ("Epoch 1/10 val_loss 0.5\nEpoch 2/10 val_loss 0.4", {"announced": [2, 10, "epoch"], "stopped_early": False}),
+        ("Namespace(num_epochs=8, lr=1)\nepoch 0 val_loss 0.5\nepoch 1 val_loss 0.4", {"announced": [2, 8, "epoch"]}),
+        ("Namespace(epochs=8, max_steps=20)\nepoch 1 val_loss 0.5\nepoch 2 val_loss 0.4", {"announced": []}),
+        ("epoch 1 step 5/90 val_loss 0.5\nepoch 2 step 5/90 val_loss 0.4", {"announced": []}),
+        ("Early stopping patience: 3\nEpoch 1/9 val_loss 0.5", {"stopped_early": False}),
+        ("Epoch 1/9 val_loss 0.5\nval_loss did not improve, the end", {"stopped_early": True}),
+        ("Resuming from a.pt\nepoch 6 val_loss 0.5\nepoch 7 val_loss 0.4", {"first": 6, "resumed": "Resuming from a.pt"}),
+        ("No checkpoint, not resuming\nepoch 5 val_loss 0.5\nepoch 10 val_loss 0.4", {"stride": 5, "resumed": ""}),
+        ("Fold 1 val_loss 0.5\nFold 2 val_loss 0.4", {"folds": 2}),
+        ("val loss 0.9\n" + "".join(f"epoch {n} test loss 0.{9 - n}\n" for n in (1, 2, 3)), {"scored_first": True}),
+        ("".join(f"epoch {n} train loss 0.{9 - n}\n" for n in (1, 2, 3)) + "val loss 0.9", {"scored_first": False}),
+    ],
+)
+def test_what_the_log_says(work, log, expected):
+    (work / "log").write_text(log + "\n")
+    evidence = seen(work, "cat log")
+    assert {name: getattr(evidence, name) for name in expected} == expected
+
+
+@pytest.fixture
+def project(work):
+    files = {
+        "run.sh": 'python train.py "$@"',
+        "train.py": "import os, util\nfrom pkg.nets import (\n    resnet,\n)\nCONFIG = 'conf/base.yaml'\n",
+        "util.py": "",
+        "pkg/nets/resnet.py": "from ..layers import norm\n",
+        "pkg/layers.py": "",
+        "conf/base.yaml": "defaults:\n  - model: small\n",
+        "conf/model/small.yaml": "",
+        "unused.py": "",
+    }
+    for name, text in files.items():
+        (work / name).parent.mkdir(parents=True, exist_ok=True)
+        (work / name).write_text(text)
+    spec = {"name": "s", "workdir": str(work), "command": "sh run.sh ${x}", "space": {"x": [1, 2]}}
+    return lambda: Provenance(load_spec(spec | {"objective": {"metric": "loss", "goal": "minimize"}}))
+
+
+@pytest.mark.parametrize("name", ["train.py", "util.py", "pkg/layers.py", "conf/model/small.yaml", "unused.py"])
+def test_an_edit_shows_in_whatever_the_command_uses(project, work, name):
+    provenance = project()
+    before, text = provenance.now().code, (work / name).read_text()
+    (work / name).write_text(f"{text}# a remark\n")
+    assert provenance.now().code[IMPORTS].split()[0] == before[IMPORTS].split()[0]
+    time.sleep(0.02)
+    (work / name).write_text(f"{text}width: 2\n")
+    after = provenance.now().code
+    assert after["run.sh"] == before["run.sh"]
+    assert (after[IMPORTS].split()[0] != before[IMPORTS].split()[0] and name in after[IMPORTS]) == (name != "unused.py")
+
+
+def test_the_commit_is_recorded(project, work):
+    def git(*words):
+        command = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com", *words]
+        return subprocess.run(command, cwd=work, check=True, capture_output=True, text=True).stdout.strip()
+
+    git("init")
+    git("commit", "--allow-empty", "-m", "first")
+    assert project().now().code[COMMIT] == git("rev-parse", "HEAD")
+    git("pack-refs", "--all")
+    assert project().now().code[COMMIT] == git("rev-parse", "HEAD")
