@@ -50,9 +50,9 @@ def _steady(losses: Sequence[float]) -> float:
 
 
 def _material(losses: Sequence[float], share: float) -> float:
-    """A difference that counts: so much of the way from the best trial to a poor one, and 1% of the value."""
+    """A difference that counts: so much of the way from the best trial to the middle one, and 1% of the value."""
     ordered = sorted(losses)
-    return max(share * (ordered[len(ordered) * 3 // 4] - ordered[0]), 0.01 * abs(ordered[0]))
+    return max(share * (ordered[len(ordered) // 2] - ordered[0]), 0.01 * abs(ordered[0]))
 
 
 def noise(trials: Trials) -> Doubt | None:
@@ -95,7 +95,7 @@ def other_reading(trials: Trials) -> Doubt | None:
             read, what = (lambda run: min(run.losses)), "its best value"
             advice = "If you would keep the best checkpoint, set `aggregate: best`."
             margin = 3 * max(_jitter(run.losses) for run in (winner, min(runs, key=read)))
-            margin = max(margin, _material(list(map(read, runs)), 0.25), 0.02 * abs(read(winner)))
+            margin = max(margin, _material(list(map(read, runs)), 0.15), 0.02 * abs(read(winner)))
         else:
             continue
         rival = min(runs, key=read)
