@@ -31,6 +31,7 @@ def by_formula(epoch, shift=0.0):
     miss = max(abs(miss) - 0.6, 0) if trait == "plateau" else miss
     seen = epoch * (used["batch_size"] / 32 if trait == "equal steps" else 1)
     floor = 0.3 + 0.25 * miss**2 / (1 + 0.15 * miss**2) + recipe["wd_effect"] * math.log10(used["wd"] / 1e-4) ** 2
+    floor += 0.01 * math.log2(used["batch_size"] / 32) * (trait == "batch sizes")
     train = 0.8 * floor + 1.5 / (1 + seen) ** 0.8 + 0.01 * math.log10(used["lr"]) * (trait == "plateau") + 0.04
     valid = floor + 1.4 / (1 + seen) ** 0.8
     if trait == "overfits":  # the best rates are the first to overfit

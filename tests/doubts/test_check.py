@@ -74,7 +74,12 @@ def test_noise_leaves_a_parameter_open_unless_it_is_logged(work):
 
 
 def test_a_conditional_parameter_is_tried_where_it_is_active(work):
-    space = {"lr": [0.1, 0.2], "wd": 0, "opt": ["adam", "sgd"], "momentum": {"choices": [0.5, 0.9], "when": "opt == 'sgd'"}}
+    space = {
+        "lr": [0.1, 0.2],
+        "wd": 0,
+        "opt": ["adam", "sgd"],
+        "momentum": {"choices": [0.5, 0.9], "when": "opt == 'sgd'"},
+    }
     found = checked(work, "lr += len(given['opt'])", space=space)
     assert found["parameters"]["message"].startswith("momentum=")
 

@@ -69,7 +69,10 @@ def test_data_does_not_use_up_the_search(work, monkeypatch):
         ("epoch 1 step 5/90 val_loss 0.5\nepoch 2 step 5/90 val_loss 0.4", {"announced": []}),
         ("Early stopping patience: 3\nEpoch 1/9 val_loss 0.5", {"stopped_early": False}),
         ("Epoch 1/9 val_loss 0.5\nval_loss did not improve, the end", {"stopped_early": True}),
-        ("Resuming from a.pt\nepoch 6 val_loss 0.5\nepoch 7 val_loss 0.4", {"first": 6, "resumed": "Resuming from a.pt"}),
+        (
+            "Resuming from a.pt\nepoch 6 val_loss 0.5\nepoch 7 val_loss 0.4",
+            {"first": 6, "resumed": "Resuming from a.pt"},
+        ),
         ("No checkpoint, not resuming\nepoch 5 val_loss 0.5\nepoch 10 val_loss 0.4", {"stride": 5, "resumed": ""}),
         ("Fold 1 val_loss 0.5\nFold 2 val_loss 0.4", {"folds": 2}),
         ("val loss 0.9\n" + "".join(f"epoch {n} test loss 0.{9 - n}\n" for n in (1, 2, 3)), {"scored_first": True}),

@@ -73,7 +73,9 @@ def test_two_names_that_mean_the_same():
     assert kinds(records, space={"lr": RATES, "opt": ["adam", "adamw", "sgd"]}) == ["same_curve"]
 
 
-@pytest.mark.parametrize("fields", [{"kind": "imported"}, {"outcome": "pruned"}, {"kind": "control"}, {"outcome": None}])
+@pytest.mark.parametrize(
+    "fields", [{"kind": "imported"}, {"outcome": "pruned"}, {"kind": "control"}, {"outcome": None}]
+)
 def test_only_whole_runs_of_this_sweep_count(fields):
     assert kinds([trial(number, falling(0.1, 2), **fields) for number in range(4)]) == []
 

@@ -97,4 +97,10 @@ def _is_too_high(record: TrialRecord) -> bool:
     value, before = record.value or 0, _before_freezing(record)
     if value > 100:
         return _is_frozen(record)
-    return value in (1, 100) and _is_frozen(record) and before is not None and not before > 0.6 * value
+    if value not in (1, 100) or before is None or not _is_frozen(record):
+        return False
+    # On a small validation set an honest score moves in large steps too.
+    way = [point.value for point in record.curve if point.value != value][-3:]
+    return not before > 0.6 * value or (
+        len(set(way)) == 3 and value - before > max(0.1 * value, 3 * (max(way) - min(way)))
+    )

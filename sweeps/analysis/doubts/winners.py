@@ -13,7 +13,7 @@ from sweeps.core.values import is_number
 from sweeps.definition import ranking
 from sweeps.definition.sweep import Sweep
 
-_NOISY = 0.08  # of the way that the curve came
+_NOISY = 0.12  # of the way that the curve came
 
 
 class _Run(NamedTuple):
@@ -59,11 +59,11 @@ def noise(trials: Trials) -> Doubt | None:
     objective = trials.sweep.objective
     averaged = int(re.sub(r"\D", "", objective.aggregate) or 1)
     for winner, runs in _contests(trials, points=8) if trials.sweep.finalists < 2 or not trials.sweep.repeats else ():
-        jitter = median(_jitter(run.losses) for run in runs[:5]) / math.sqrt(averaged)
+        jitter = median(_jitter(run.losses) for run in runs[:10]) / math.sqrt(averaged)
         steady = [_steady(run.losses) for run in runs]
         rival = min(runs[1:], key=lambda run: _steady(run.losses))
         lead = objective.loss(runs[1].record.value) - objective.loss(winner.record.value)
-        progress = median(abs(_steady(run.losses) - fmean(run.losses[:2])) for run in runs[:5])
+        progress = median(abs(_steady(run.losses) - fmean(run.losses[:2])) for run in runs[:10])
         is_swamped = jitter > max(_NOISY * progress, (median(steady) - min(steady)) / 3, 0.01 * abs(min(steady)))
         is_swamped &= min(steady) < steady[0] or lead < jitter
         # Or its last value alone is out of line.
@@ -149,7 +149,8 @@ def _is_open(sweep: Sweep, best: ranking.Setting, group: list[TrialRecord], key:
     tried = [record for record in group if is_number(record.params.get(key))]
     if not is_number(value) or any(side * record.params[key] > side * value for record in tried):
         return False
-    if value == 0 or (value == 1 and (side > 0 or isinstance(value, int))):  # no dropout, one layer, all the data
+    is_all = side > 0 and key != sweep.roles.get("lr") and not getattr(sweep.space.parameters[key], "log", False)
+    if value == 0 or (value == 1 and (is_all or isinstance(value, int))):  # no dropout, all the data, one layer
         return False
     ranked = ranking.standings(sweep, tried)
     others = (key, *ranking.seed_keys(sweep))

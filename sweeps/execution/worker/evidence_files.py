@@ -5,7 +5,6 @@ cleared, files that other programs hold open are left out, and the doubts tell p
 """
 
 import contextlib
-import functools
 import heapq
 import itertools
 import os
@@ -19,6 +18,7 @@ from typing import Any
 
 from sweeps.core.job import METRICS_FILE, OUTPUT_FILE, Job
 from sweeps.execution.processes import TRIAL_MARK
+from sweeps.execution.worker.outputs import own_workdir
 
 MOST_FILES = 24  # that are stored with a trial
 _ENTRIES = 300  # looked at after the shortest trial,
@@ -37,6 +37,7 @@ NOT_ENTERED = re.compile(
 _SYSTEM = ("/dev/", "/proc/", "/sys/", "/usr/", "/bin/", "/lib/", "/etc/", "/run/", "/var/log/")
 
 _written_before: dict[int, int] = {}  # by each supervisor's earlier commands
+_is_held: dict[str, bool] = {}
 
 
 class FileWatch:
@@ -47,10 +48,7 @@ class FileWatch:
     def findings(self, output: str, output_size: int, supervisor: int | None) -> dict[str, Any]:
         """Fields of Evidence."""
         job, now = self._job, time.time()
-        ours = {os.path.join(job.folder, name) for name in (OUTPUT_FILE, METRICS_FILE, *job.files)}
-        also_ours = tuple(os.path.join(job.folder, start) for start in ("sweep-", ".sweep"))
-        files = itertools.islice(_files_in(job.folder), 50)
-        sizes = [size for path, size in files if path not in ours and not path.startswith(also_ours)]
+        sizes = list(itertools.islice(_sizes_of_own_files(job), 50))
         found: dict[str, Any] = {"files": len(sizes)}
         if supervisor and _bytes_written(supervisor) in (output_size, output_size + sum(sizes)):
             return found
@@ -60,7 +58,7 @@ class FileWatch:
         changed = changed_files(job.workdir, self._since, entries, "\n".join(texts), job.folder)
         nearest = sorted(changed, key=lambda path: (path.count("/"), path))[:MOST_FILES]
         top = os.path.join(job.workdir, "")
-        written = {path.removeprefix(top): round(changed[path], 4) for path in nearest if not _is_held_by_others(path)}
+        written = {path.removeprefix(top): round(changed[path], 4) for path in _not_held_by_others(nearest)}
         return found | ({"written": written, "ran": [round(self._since, 4), round(now, 4)]} if written else {})
 
 
@@ -123,12 +121,20 @@ def _list(folder: str) -> list[os.DirEntry[str]]:
         return []
 
 
+def _sizes_of_own_files(job: Job) -> Iterator[int]:
+    ours = {os.path.join(job.folder, name) for name in (OUTPUT_FILE, METRICS_FILE, *job.files)}
+    also_ours = tuple(os.path.join(job.folder, start) for start in ("sweep-", ".sweep"))
+    yield from (size for path, size in _files_in(job.folder) if path not in ours and not path.startswith(also_ours))
+    for output in (os.path.join(own_workdir(job), output) for output in job.outputs):
+        yield from [os.path.getsize(output)] if os.path.isfile(output) else (size for _, size in _files_in(output))
+
+
 def _files_in(folder: str, depth: int = 8) -> Iterator[tuple[str, int]]:
     for entry in _list(folder):
         with contextlib.suppress(OSError):
             if entry.is_file(follow_symlinks=False):
                 yield entry.path, entry.stat().st_size
-            elif depth and entry.is_dir(follow_symlinks=False):
+            elif depth and entry.is_dir(follow_symlinks=False) and entry.name != ".mirror":
                 yield from _files_in(entry.path, depth - 1)
 
 
@@ -157,14 +163,15 @@ def _count(path: str) -> int:
         return int(file.read(200).split()[3])  # wchar
 
 
-@functools.lru_cache(maxsize=1024)
-def _is_held_by_others(path: str) -> bool:
-    """Such as the log of the sweep itself, or of another job."""
-    return os.path.realpath(path) in _held_by_others(int(time.monotonic() / 5))
+def _not_held_by_others(paths: list[str]) -> list[str]:
+    """Leaves out, say, the log of the sweep itself, or of another job."""
+    if unknown := [path for path in paths if path not in _is_held]:
+        held = _held_by_others()
+        _is_held.update({path: os.path.realpath(path) in held for path in unknown})
+    return [path for path in paths if not _is_held[path]]
 
 
-@functools.lru_cache(maxsize=1)
-def _held_by_others(_period: int) -> set[str]:
+def _held_by_others() -> set[str]:
     held: set[str] = set()
     for process in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
         with contextlib.suppress(OSError), open(f"/proc/{process}/environ", "rb") as environment:
