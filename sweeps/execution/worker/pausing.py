@@ -69,10 +69,11 @@ class SaveWatch:
         else:
             self._known |= self._kinds(times, 0, self._last)
             usual = self._known & self._kinds(times, self._before - _SLACK)
+        slack = min(_SLACK, (self._last - self._before) / 2)
         if to_come := usual - self._saved_first:
-            return to_come <= self._kinds(times, self._last) and not is_draft(newest)
+            return to_come <= self._kinds(times, self._last - slack) and not is_draft(newest)
         # It saves first, or not at every value. A save that has begun since belongs to the next value.
-        return not begun and (overshoot > 0 or (bool(usual) and self._values > 1))
+        return not begun and (overshoot > 0 or (self._values > 1 and written > self._before + slack))
 
     def _times(self) -> dict[str, float]:
         return {path: status.st_mtime for path, status in saved_files(self._job).items()}
