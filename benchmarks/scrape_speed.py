@@ -9,10 +9,14 @@ import argparse
 import json
 import os
 import random
+import string
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+
+from sweeps import scrape
 
 SWEEP = [sys.executable, "-m", "sweeps"]
 SHAPES = {
@@ -49,6 +53,36 @@ def scrape_log(path, shape, lines):
     return measure([*SWEEP, "scrape", str(path), "--json"])
 
 
+def compare_generated_text(path, lines):
+    """In this process, so that starting up hides nothing. The words are random, and one in twenty is a number."""
+    rng = random.Random(0)
+    words = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(2, 9))) for _ in range(20_000)]
+    words += [*["the", "of", "and", "a", "to", "in", "is", "that"] * 600, *map(str, range(1200))]
+
+    def seconds(line):
+        path.write_text("".join(line(step) + "\n" for step in range(lines)))
+        start = time.process_time()
+        assert len(scrape(path).series[0].values) >= lines // 100
+        return time.process_time() - start
+
+    def text():
+        return " ".join(rng.choices(words, k=14))
+
+    ordinary = {
+        shape: seconds(lambda step, line=SHAPES[shape]: line(step, rng.random(), rng.random()))
+        for shape in ("plain", "logger")
+    }
+    for name, line in {
+        "generated text": lambda step: text() if step % 100 else f"step {step} loss 0.5",
+        "text after a metric": lambda step: f"step {step} loss {rng.random():.4f} sample: {text()}",
+    }.items():
+        spent = seconds(line)
+        print(
+            f"{name}: "
+            + ", ".join(f"{spent / base:.1f} times as long as {shape} lines" for shape, base in ordinary.items())
+        )
+
+
 def check_all_is_read(path, shape):
     write_log(path, shape, 2000)
     found = json.loads(subprocess.check_output([*SWEEP, "scrape", str(path), "--json", "--metric", "loss"]))
@@ -68,6 +102,7 @@ def main():
             tenth, _ = scrape_log(path, shape, lines // 10)
             seconds, megabytes = scrape_log(path, shape, lines)
             print(f"{shape:8}{lines / seconds:10,.0f}{megabytes:9.0f}  {seconds / tenth:.1f}")
+        compare_generated_text(path, lines // 10)
         write_log(path, "logger", 50)
         start = min(measure([*SWEEP, "scrape", str(path)])[0] for _ in range(3))
         imports = min(measure([sys.executable, "-c", "import ray, optuna, pandas"])[0] for _ in range(3))

@@ -79,9 +79,9 @@ class Rescoring:
         if key not in self._known_matches:
             names = dict.fromkeys(seen.series for seen in self._observations(record))
             matches = match_names(metric, names)
-            if not matches and log.is_file():
+            if log.is_file() and not (matches and self._new.metric_files):
                 printed = self._scrape(log).match(metric)
-                matches = [own for name in printed if (own := counterpart(name, names))]
+                matches = [own for name in printed if (own := counterpart(name, names))] or matches
             self._known_matches[key] = matches
         return self._known_matches[key]
 

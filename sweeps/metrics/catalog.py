@@ -45,6 +45,8 @@ class SeriesEntry:
     labels: list[str] = field(default_factory=list)  # as printed
     place: str = ""  # what ends the names from this source, where a trial has several
     part: str = ""
+    is_counted: bool = False  # its lines state their epoch or step
+    is_early: bool = False  # it was printed before training, and hardly since
     namesake: str = ""  # what was added to its name, as another kind of line had the plain one
 
     @property
@@ -103,6 +105,10 @@ class Catalog:
         names = {"/".join(filter(None, split_label(metric))) for metric in self.wanted} | {*self.wanted}
         return entry.name not in self.entries and not names.isdisjoint((entry.name, entry.local_name))
 
+    def note_recurring(self, entry: SeriesEntry) -> None:
+        entry.is_early = False
+        self._matches.clear()
+
     def keep(self, entry: SeriesEntry) -> SeriesEntry:
         self.entries[entry.name] = entry
         self._matches.clear()
@@ -122,6 +128,13 @@ def _letters(label: str) -> str:
 
 def _plainly(label: str) -> list[str]:
     return sorted(SAME_WORDS.get(word, word) for word in words(label) if word != "value")
+
+
+def _over_the_run(entry: SeriesEntry, entries: list[SeriesEntry]) -> SeriesEntry:
+    """Of a check before training and a curve with its label, a person means the curve."""
+    key = (entry.phase, entry.label, entry.part, entry.place)
+    curves = (one for one in entries if one.is_counted and (one.phase, one.label, one.part, one.place) == key)
+    return next(curves, entry) if entry.is_early else entry
 
 
 def _over_the_set(entry: SeriesEntry, entries: list[SeriesEntry]) -> SeriesEntry:
@@ -180,6 +193,7 @@ def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:
                 found = [entry for entry in found if not entry.namesake[:1].isalpha()] or found
             if "batch" not in wanted:
                 found = [_over_the_set(entry, entries) for entry in found]
+            found = [_over_the_run(entry, entries) for entry in found]
             found.sort(key=lambda entry: (entry.place == CONSOLE, entry.place), reverse=True)
             names = {entry.local_name: entry.name for entry in found}  # of the same series twice, the earlier source
             return [entry.name for entry in entries if entry.name in names.values()]

@@ -47,14 +47,13 @@ _SUCCESS = re.compile(
 
 # Each of those signs holds one of these, which are much faster to look for.
 _CLUES = word_set(
-    "memory oom exhausted alloc memlimit loss diverged invalid error exception interrupt traceback fault dumped "
-    "illegal terminat killed abort signal fail exit cancelled found can't panic halted fatal critical training "
-    "done success │ ┃"
-)
+    "memory oom exhausted alloc memlimit nan diverged invalid error exception interrupt traceback fault dumped "
+    "illegal terminat killed abort signal fail exit cancelled panic halted fatal critical training success │ ┃"
+) | {"loss is", "loss became", "not found", "can't open", "all done"}
 
 
-def may_have_sign(line: str) -> bool:
-    return any(map(line.lower().__contains__, _CLUES))
+def may_have_sign(lower_case_line: str) -> bool:
+    return any(map(lower_case_line.__contains__, _CLUES))
 
 
 def sign_in(line: str) -> str | None:

@@ -48,6 +48,7 @@ def other_readings(
         if other.phase != own.phase:
             return is_curve and {other.phase, own.phase} == {None, "train"}
         is_alike = bool(other.namesake or own.namesake) and other.part == own.part
+        is_alike &= not (own.is_counted and other.is_early)
         return is_curve or (is_alike and not math.isclose(series[other.name][-1], values[-1], rel_tol=1e-3))
 
     if not is_spelt_out and (others := [other.name for other in known.values() if is_another_reading(other)]):

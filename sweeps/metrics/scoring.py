@@ -4,7 +4,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from sweeps.core.errors import SpecError
@@ -49,8 +48,9 @@ def resolve(
     metric: str, names: Collection[str], match: Matcher | None = None, recorded: str | None = None
 ) -> tuple[str, ...]:
     """The series among `names` that `metric` means."""
-    found = [metric] if metric in names else match(metric) if match else match_names(metric, names)
-    found = [name for name in dict.fromkeys(found) if name in names]
+    found = [name for name in dict.fromkeys(match(metric) if match else match_names(metric, names)) if name in names]
+    if metric in names and (metric in found or not found):
+        found = [metric]
     if recorded is None:
         return tuple(found)
     return contenders(recorded, found) if recorded in names else ()
@@ -87,7 +87,6 @@ def score_trial(
         if seen.series == name:
             curve.append(seen)
     record.curve = thinned(curve)
-    found = score(series, [replace(objectives[0], metric=name), *objectives[1:]], match, name)
-    record.values = found.values
+    record.values = score(series, objectives, match).values
     if record.outcome in ("complete", "no_metric") and not record.superseded:
-        record.take_score(name, found.value)
+        record.take_score(name, aggregate(series.get(name, ()), objectives[0]))

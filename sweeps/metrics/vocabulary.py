@@ -144,6 +144,10 @@ def is_metric(label: str) -> bool:
     return _SETTING_WORDS.isdisjoint(parts[found[-1] + 1 :])
 
 
+def is_metric_word(word: str) -> bool:
+    return bool(_METRIC.fullmatch(word))
+
+
 def is_result(label: str) -> bool:
     """What a program that trains nothing calls its answer."""
     return label.lower() in _RESULT_WORDS

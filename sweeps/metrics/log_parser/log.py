@@ -12,7 +12,7 @@ from sweeps.metrics.log_parser.drawings import Drawings
 from sweeps.metrics.log_parser.preamble import Preamble
 from sweeps.metrics.log_parser.prose import without_prose
 from sweeps.metrics.log_parser.sentences import LIST
-from sweeps.metrics.log_parser.skeleton import ANY, NUMBER, mask_ids, matcher, restore
+from sweeps.metrics.log_parser.skeleton import ANY, NUMBER, OPAQUE, mask_ids, matcher, restore
 from sweeps.metrics.log_parser.tables import Header, columns_for, with_spaced_commas
 from sweeps.metrics.log_parser.templates import WRAPPED, Template, analyse
 from sweeps.metrics.log_parser.tracker import Tracker
@@ -44,6 +44,7 @@ class Log:
         self._templates: dict[tuple[str | None, ...], Template] = {}
         self._template_characters = 0
         self._has_ids = False  # the last line that was looked up had one
+        self._has_prose = False  # likewise
         self._prose_kinds = 0  # of line, learnt although they were mostly text
         self._asides = Asides()
         self._previous = analyse(("",))
@@ -107,16 +108,18 @@ class Log:
         return len(rows)
 
     def _look_up(self, line: str) -> tuple[Template, list[str]]:
-        key, numbers = ((), []) if self._has_ids else _split(line)
+        key, numbers = ((), []) if self._has_ids or self._has_prose else _split(line)
         template = self._templates.get(key)
-        if (
-            template is None
-            and self._prose_kinds >= _KINDS_BEFORE_CUTTING_PROSE
-            and (cut := without_prose(line)) != line
-        ):
-            line = cut
-            key, numbers = _split(line)
-            template = self._templates.get(key)
+        if template is None:
+            cut, is_chatty = without_prose(line), self._prose_kinds >= _KINDS_BEFORE_CUTTING_PROSE
+            # Until a log has shown itself to be full of text, only a long `sample: ...` after the numbers is cut.
+            self._has_prose = cut != line and (
+                is_chatty or (cut.endswith(f":  {OPAQUE}") and line[len(cut) :].count(" ") > 5)
+            )
+            line = cut if self._has_prose else line
+            if self._has_prose or not key:
+                key, numbers = _split(line)
+                template = self._templates.get(key)
         if template is None or template.has_ids:
             masked = mask_ids(line)
             self._has_ids = masked != line
@@ -200,7 +203,7 @@ class Log:
         if not self._preamble.is_over:
             template.is_opening = True
         elif template.is_opening:
-            self._tracker.router.has_restarted = True
+            self._tracker.router.has_restarted, self._tracker.run_announced_at = True, self._tracker.epoch
 
     def _joins_block(self, template: Template, numbers: list[str], stream: int) -> bool:
         block = self._blocks.get(stream)

@@ -5,14 +5,15 @@ from functools import lru_cache
 
 from sweeps.metrics.health import may_have_sign, sign_in
 from sweeps.metrics.log_parser.skeleton import OPAQUE
-from sweeps.metrics.vocabulary import PHASES, counter_kind, is_metric
+from sweeps.metrics.vocabulary import PHASES, counter_kind, is_metric, is_metric_word
 
-_PROSE = re.compile(r" (?:[^\s\d:=|]{1,30} ){4}|[\u4e00-\u9fff，。]{12}")
+_PROSE = re.compile(r" [^ 0-9:=|]+ [^ 0-9:=|]+ [^ 0-9:=|]+ [^ 0-9:=|]+(?: |$)")
+_CHINESE_PROSE = re.compile(r"[\u4e00-\u9fff，。]{12}")
 _QUOTED = re.compile(r'(?<=": ")(?:[^"\\]|\\.){24,}(?=")')
-_NUMBER = re.compile(r"\d[\d,]*(\.\d|[eE]-\d| ?[%/])?\S*")
+_NUMBER = re.compile(r"[0-9][0-9,]*(\.[0-9]|[eE]-[0-9]| ?[%/])?[^ ]*")
 _NOT_FINITE = re.compile(r"\b(?:nan|inf)\b")
 _WORD = re.compile(r"[^\W\d][\w@/-]*")
-_TEXT_STARTS = re.compile(r"[:>|：] *(?=[^\s\d:>|.-])")
+_TEXT_STARTS = re.compile(r"[:>|：] *(?=[^\s\d:>|.-]|(?:\d+ )+[^\W\d][^:=|]{30})")
 _HEADING_WORDS = 8
 _COUNTER_REACH = 80  # further on, `step 2` is part of the text
 
@@ -21,40 +22,49 @@ _counts = lru_cache(maxsize=8192)(counter_kind)
 
 def without_prose(line: str) -> str:
     """The line up to where its text starts. One that may report something in or after its text stays whole."""
-    if may_have_sign(line) and sign_in(line):
+    lower = line.lower()
+    if may_have_sign(lower) and sign_in(line):
+        return line
+    if ("nan" in lower or "inf" in lower) and _NOT_FINITE.search(lower) and any(map(_is_known, _WORD.findall(line))):
         return line
     if '": "' in line:
         line = _QUOTED.sub(OPAQUE, line)
-    prose = _PROSE.search(line)
+    prose = _PROSE.search(line) or (None if line.isascii() else _CHINESE_PROSE.search(line))
     numbers = list(_NUMBER.finditer(line))
     if not numbers:
-        is_heading = line.count(" ") < _HEADING_WORDS + 4 or "  " in line
-        is_known = (is_heading or _NOT_FINITE.search(line.lower())) and any(map(_is_known, _WORD.findall(line)))
+        may_be_heading = line.count(" ") < _HEADING_WORDS or "  " in line
+        is_known = may_be_heading and any(map(_is_known, _WORD.findall(line)))
         return line if is_known or (not prose and line.lstrip()[:1] in "{}[]|") else OPAQUE
     if not prose:
         return line
-    end = next((number.end() for number in reversed(numbers) if _is_reported(line, number, prose.start())), 0)
-    if end > prose.start() + 1:
-        return line
-    if not end:
-        return OPAQUE
-    text = _TEXT_STARTS.search(line, end - 1, prose.start() + 2)
-    end = text.end() if text else max(number.end() for number in numbers if number.end() <= prose.start() + 1)
-    return f"{line[:end]} {OPAQUE}"
+    start = prose.start() + 1
+    for number in reversed(numbers):
+        if _is_reported(line, number, start):
+            if number.end() > start:
+                return line
+            text = _TEXT_STARTS.search(line, number.end() - 1)
+            text = text if text and text.start() <= start else None
+            end = text.end() if text else max(one.end() for one in numbers if one.end() <= start)
+            return f"{line[:end]} {OPAQUE}"
+    return OPAQUE
 
 
 def _is_known(word: str) -> bool:
-    return word.lower() in PHASES or is_metric(word)
+    return word.lower() in PHASES or _is_metric(word)
+
+
+def _is_metric(word: str) -> bool:
+    return is_metric_word(word.lower()) if word.isalpha() and word[1:].islower() else is_metric(word)
 
 
 def _is_reported(line: str, number: re.Match[str], prose_starts: int) -> bool:
     start = number.start()
-    before = line[max(0, start - 60) : start]
-    is_stated = before.rstrip(" -'\"").endswith((":", "="))
-    if number[1] and is_stated:
+    before = line[max(0, start - 60) : start].rstrip(" -'\"")
+    is_stated = before.endswith((":", "=", " is"))
+    last = before.rpartition(" ")[2]
+    if _is_metric(last) or (number[1] and is_stated):
         return True
-    near = _WORD.findall(before)[-9 if number[1] or is_stated else -1 :]
-    if near and start < min(prose_starts, _COUNTER_REACH) and _counts(near[-1]):
+    if start < min(prose_starts, _COUNTER_REACH) and _counts(last):
         return True
     after = _WORD.findall(line, number.end(), number.end() + 30)[:3] if number[1] else []
-    return any(map(is_metric, near + after))
+    return bool(number[1] or is_stated) and any(map(_is_metric, _WORD.findall(before)[-9:] + after))

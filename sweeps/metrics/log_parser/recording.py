@@ -34,6 +34,10 @@ class Recorder:
         if moment > track.moment:
             if track.is_varied:
                 self._watch_for_lookalikes(track)
+            if track.is_early and track.lines > 1:  # a check before training may come once more, at the end
+                track.is_early = False
+                for entry in filter(None, track.entries.values()):
+                    self._state.catalog.note_recurring(entry)
             track.is_varied, track.lines_before = False, track.lines
         elif self._is_repeat(track, template, numbers, moment):
             return
@@ -41,6 +45,7 @@ class Recorder:
         if plan is None:
             if len(track.plans) > _MAX_PLANS:
                 track.plans.clear()
+            track.is_early |= moment == (-1, -1)
             plan = track.plans[template] = self._namer.plan(track, template, numbers, line, moment)
         track.moment = moment
         track.recent.append((moment, template, numbers))

@@ -60,10 +60,10 @@ RULES = [
          rf"wandb:(?! +\t\S+: |\s+(?!Tracking|Run |Synced)\S+(?: \S+)? {ANY}\s*$)(?:$| )(?!Run summary)",
          "wandb: Uploading, error rate 0.5 so far\nwandb:   acc 0.9", {"acc": [(0.9, None, None)]}),
     Rule("Ray", "rank", rf"\([\w.]+ pid={WHOLE}[^)]*\)",
-         "(Worker pid=7) Epoch 1\n(Worker pid=7) | loss | 0.5 |", {"loss": [(0.5, 1, None)]}),
+         "(Worker pid=7) epoch  loss\n(Worker pid=7) 1  0.5", {"loss": [(0.5, 1, None)]}),
     _ranks("Open MPI", rf"\[{WHOLE},({WHOLE})\]<std\w+>:", "[1,{}]<stdout>:"),
     _ranks("Horovod", rf"\[({WHOLE})\]<std\w+>:", "[{}]<stdout>:"),
-    _ranks("ESPnet", rf"\[[\w.-]+:({WHOLE})/{WHOLE}\](?= {STAMP})", "[node:{}/2] 2031-02-03 04:05:06 "),
+    _ranks("ESPnet", rf"\[[\w.-]+:({WHOLE})/{WHOLE}\](?= {STAMP})", "[host:{}/2] 2031-02-03 04:05:06 "),
     _ranks("icefall", rf"\] \(({WHOLE})/{WHOLE}\)(?= Epoch )", "2031-02-03 04:05:06 INFO [fit.py:12] ({}/2) "),
     _ranks("srun --label", rf"({WHOLE}): (?=\W{{0,3}}(?i:epoch|step|iter|rank|{STAMP}|INFO))", "{}: "),
 ]

@@ -103,6 +103,7 @@ class Track:
     led_at: Moment = (-1, -1)  # that of the last batch that it followed
     recent: deque[tuple[Moment, Template, list[str]]] = field(default_factory=lambda: deque(maxlen=8))
     is_varied: bool = False  # it has had different values at this moment
+    is_early: bool = False  # as its series are
     has_repeats: bool = False  # another rank or logger has repeated one of its lines
     lines: int = 0
     lines_before: int = 0  # this moment
@@ -202,6 +203,8 @@ class Namer:
         hints = [one.hint] if one.copy else _differences(track, owners[0][0]) if owners else []
         origin = (self._source, track.signature, track.variant, phase, label, part, one.copy)
         new = SeriesEntry("", phase, label, self._source, line.strip()[:500], one.unit, [printed], self._state.place)
+        new.is_counted = template.says.is_counted
+        new.is_early = moment == (-1, -1) and not template.says.is_counted
         if added := self._state.catalog.add(origin, new, part, hints):
             owners.append((track, added))
         return added
@@ -210,6 +213,9 @@ class Namer:
 def _continues(track: Track, owner: Track, moment: Moment) -> bool:
     """Whether a new kind of line is an old one that gained or lost a field or a word."""
     new, old = track.signature, owner.signature
+    is_first_check = owner.lines == 1 and max(owner.moment) == 0 < max(moment) and new.head == old.head
+    if is_first_check and track.variant == owner.variant and old.labels <= new.labels:
+        return True  # at step 0 there is nothing but the validation to report
     if (
         track.variant != owner.variant
         or new.counters != old.counters
