@@ -1,6 +1,7 @@
 """Which code and configs a trial ran: the git commit, and hashes of what its command names and of what those use."""
 
 import contextlib
+import glob
 import hashlib
 import json
 import os
@@ -47,10 +48,17 @@ class Provenance:
         self._git = _git_folder(Path(sweep.workdir))
         searched = sweep.env.get("PYTHONPATH", os.environ.get("PYTHONPATH", "")).split(os.pathsep)
         self._roots = list(dict.fromkeys(os.path.join(sweep.workdir, root) for root in ("", "src", *searched)))
-        # Words with a placeholder name what differs between trials on purpose.
-        text = " ".join(word for word in (*sweep.command, *sweep.env.values()))
-        words = [word for word in re.split(r"""[\s=,;'"]+""", text) if word and "${" not in word]
-        self._named = [os.path.normpath(os.path.join(sweep.workdir, word)) for word in words]
+        values = [
+            value
+            for parameter in sweep.space.parameters.values()
+            for value in getattr(parameter, "choices", [getattr(parameter, "value", None)])
+            if isinstance(value, str)
+        ]
+        text = " ".join((*sweep.command, *sweep.env.values(), *values))
+        words = re.split(r"""[\s=,;'"]+""", text)
+        for word in [word for word in words if "${" in word and "${sweep." not in word and word.endswith(_CONFIGS)]:
+            words += glob.glob(re.sub(r"\$\{.*?\}", "*", word), root_dir=sweep.workdir)  # configs/${model}.yaml
+        self._named = [os.path.normpath(os.path.join(sweep.workdir, word)) for word in words if word]
         self._named += [
             path for module in _MODULE.findall(text) for path in _modules(self._roots, f"{module}.__main__")
         ]

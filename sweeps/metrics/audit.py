@@ -10,9 +10,12 @@ from sweeps.metrics.observations import Observation
 from sweeps.metrics.vocabulary import BEST_WORDS, HELD_OUT, PHASES, is_incidental, is_setting, words
 
 _OUT_OF = re.compile(r"\b(epoch|ep|round|step|iter|iteration|update|episode)s?\W{0,5}(\d+)\]? ?(?:/|of) ?(\d+)\b")
-_BAR = re.compile(r"(?m)^(epoch|train|)[a-z]*:? *\d+%\|[^|\n]*\| *(\d+)/(\d+) ")
+_BAR = re.compile(r"(?m)^(epoch|train|)[a-z]*:? *\d+%\|[^|\n]*\| *([1-9]\d*)/(\d+) .*$(?!\n +$)")  # not erased
 _PLANNED = re.compile(r"\b(?:train\w*|run\w*) for (\d+) (epoch|step|iter)")
-_LIMIT = re.compile(r"(?:(?:n|num|max|total|train|training)_?)*(epoch|step|iter|iteration)s")
+_LIMIT = re.compile(  # a bare `num_steps` may be those of a sampler or a rollout
+    r"(?!.*(?:sched|warm|lr))(?:.*\.)?(?:(?:(?:n|nb|num|max|total|train|training)_?)+(epoch|iter|iteration)s?"
+    r"|(epoch|iter|iteration)s|(?:num_)?(?:(?:max|total|train|training)_?)+(?:time)?(step)s?)"
+)
 _COUNTED = re.compile(r"\b(?:epoch|step|iter\w*)\W{0,5}\d")
 _STOPS_EARLY = re.compile(
     r"early[ _-]?(?:stop|exit|terminat)|(?:stop|end|exit|halt|finish)\w* (?:\w+ )?early|patience|plateau|solved"
@@ -23,7 +26,7 @@ _RESUMES = re.compile(
     r"\b(?:resum(?:ing|ed)|resume (?:from|training)|restor(?:ing|ed)|continuing from"
     r"|load(?:ing|ed) (?:\w+ )?checkpoint)\b"
 )
-_DENIES = re.compile(r"\b(?:no|not|none|false|scratch|best|pretrained)\b")
+_DENIES = re.compile(r"\b(?:no|not|none|false|scratch|best|pretrained|shards)\b")
 _FOLD = re.compile(r"\b(?:fold|split)\W{0,4}(\d+)\b(?!\.\d)")
 _ALIKE = {"accuracy": "acc", "losses": "loss", "error": "err", "rew": "reward", "perplexity": "ppl"}
 _QUALIFIERS = {*PHASES, *BEST_WORDS, "console", "avg", "mean", "average", "final", "epoch", "step", "ema"}
@@ -125,7 +128,10 @@ def _limits(
     extent: Mapping[str, Any], head: str, tail: str, settings: Mapping[str, Any]
 ) -> Iterator[tuple[float, float, str]]:
     unit, from_zero = extent.get("unit"), extent.get("first") == 0
-    last = {_unit(word): (int(at), int(total)) for word, at, total in _BAR.findall(tail) + _OUT_OF.findall(tail)}
+    counts = [(_unit(word), int(at), int(total)) for word, at, total in _BAR.findall(tail) + _OUT_OF.findall(tail)]
+    last = {name: (at, total) for name, at, total in counts}
+    if steps := [(at, total) for name, at, total in counts if name == "step" and total]:  # of several loops, perhaps
+        last["step"] = max(steps, key=lambda count: count[0] / count[1])
     if unit == "epoch" or "epoch" in last:  # steps may be those of one epoch
         last.pop("step", None)
     for name, (at, total) in last.items():
@@ -133,8 +139,8 @@ def _limits(
             yield at + (from_zero and name == "epoch" and at < total), total, name
     stated = [(_unit(word), int(total)) for total, word in _PLANNED.findall(head)]
     for key, total in settings.items():
-        if is_number(total) and (limit := _LIMIT.fullmatch(f"{key.rpartition('.')[2].lower().rstrip('s')}s")):
-            stated += [(_unit(limit[1]), total)] if limit[0] != f"{key}s" or "_" in key else []
+        if is_number(total) and (limit := _LIMIT.fullmatch(key.lower())):
+            stated.append((_unit(limit[limit.lastindex or 0]), total))
     stated = [(name, total) for name, total in stated if 0 < total < math.inf]
     if all(name == unit for name, _ in stated):  # a limit in another unit may have been met unseen
         for name, total in stated:

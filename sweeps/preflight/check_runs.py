@@ -17,6 +17,7 @@ from sweeps.core.job import METRICS_FILE, OUTPUT_FILE
 from sweeps.core.trial import Proposal, TrialRecord
 from sweeps.core.values import same_value
 from sweeps.definition.sweep import Sweep
+from sweeps.execution.worker import environment
 from sweeps.execution.worker.run import run_here
 from sweeps.jobs.build import make_job
 from sweeps.jobs.loaded import LoadedSweep
@@ -133,6 +134,7 @@ class Runner:
         devices = visible[: math.ceil(job.resources.gpus)] if self._has_gpus else None
         job = dataclasses.replace(sandbox.confined(job), stop_at=stop_at, grace=job.grace if stop_at else 1.0)
         finished = run_here(job, on_event, should_stop, devices)
+        environment.drop_bytecode(environment.for_trainer(os.environ, job, None, None), str(sandbox.scratch))
         log.debug("check run %d: %s %s", record.number, finished.outcome, finished.cause)
 
         record.outcome, record.seconds, record.metrics = finished.outcome, finished.seconds, dict(finished.metrics)

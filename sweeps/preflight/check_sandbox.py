@@ -110,7 +110,8 @@ class Sandbox:
 
     def confined(self, job: Job) -> Job:
         if not self.scratch.is_relative_to(self.workdir):
-            job = folders.filled(job, {}, {self.workdir: str(self.copy)})
+            staying = [str(found.parent) for found in Path(self.workdir).glob("*/pyvenv.cfg")]  # with their bytecode
+            job = folders.replaced(job, {}, {self.workdir: str(self.copy)} | {path: path for path in staying})
         guard = (sys.executable, "-IS", check_guard.__file__, str(self.scratch), *self.writable, "--")
         return dataclasses.replace(
             job,

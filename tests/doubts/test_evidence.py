@@ -74,6 +74,10 @@ def test_data_does_not_use_up_the_search(work, monkeypatch):
             {"first": 6, "resumed": "Resuming from a.pt"},
         ),
         ("No checkpoint, not resuming\nepoch 5 val_loss 0.5\nepoch 10 val_loss 0.4", {"stride": 5, "resumed": ""}),
+        ("Namespace(num_steps=900, a=1)\nstep 1 val_loss 0.5\nstep 2 val_loss 0.4", {"announced": []}),
+        ("Namespace(max_steps=900, a=1)\nstep 1 val_loss 0.5\nstep 2 val_loss 0.4", {"announced": [2, 900, "step"]}),
+        ("\r 30%|###| 3/10 [00:01<00:02]\nval_loss 0.4", {"announced": [3, 10, "step"]}),
+        ("\r 30%|###| 3/10 [00:01<00:02]\r     \rval_loss 0.4", {"announced": []}),
         ("Fold 1 val_loss 0.5\nFold 2 val_loss 0.4", {"folds": 2}),
         ("val loss 0.9\n" + "".join(f"epoch {n} test loss 0.{9 - n}\n" for n in (1, 2, 3)), {"scored_first": True}),
         ("".join(f"epoch {n} train loss 0.{9 - n}\n" for n in (1, 2, 3)) + "val loss 0.9", {"scored_first": False}),
@@ -127,3 +131,12 @@ def test_the_commit_is_recorded(project, work):
     assert project().now().code[COMMIT] == git("rev-parse", "HEAD")
     git("pack-refs", "--all")
     assert project().now().code[COMMIT] == git("rev-parse", "HEAD")
+
+
+@pytest.mark.parametrize(
+    "word, choices", [("conf/model/${x}.yaml", ["small", "big"]), ("${x}", ["conf/model/small.yaml", "b"])]
+)
+def test_a_config_that_a_parameter_names_is_hashed(project, work, word, choices):
+    spec = {"name": "s", "workdir": str(work), "command": f"cat {word}", "space": {"x": choices}}
+    loaded = load_spec(spec | {"objective": {"metric": "loss", "goal": "minimize"}})
+    assert "conf/model/small.yaml" in Provenance(loaded).now().code

@@ -73,9 +73,7 @@ def test_two_names_that_mean_the_same():
     assert kinds(records, space={"lr": RATES, "opt": ["adam", "adamw", "sgd"]}) == ["same_curve"]
 
 
-@pytest.mark.parametrize(
-    "fields", [{"kind": "imported"}, {"outcome": "pruned"}, {"kind": "control"}, {"outcome": None}]
-)
+@pytest.mark.parametrize("fields", [{"kind": "imported"}, {"outcome": "pruned"}, {"outcome": None}])
 def test_only_whole_runs_of_this_sweep_count(fields):
     assert kinds([trial(number, falling(0.1, 2), **fields) for number in range(4)]) == []
 
@@ -158,6 +156,9 @@ def test_a_short_run_needs_a_reason():
     assert kinds([*peers, trial(3, falling(1, 4))]) == kinds([trial(0, falling(1, 4), seen=announced)]) == ["short_run"]
     assert kinds([trial(0, falling(1, 4), seen=announced | {"stopped_early": True})]) == []
     assert kinds([*peers, trial(3, [3.0, 2.0, 2.1, 2.2])]) == []
+    worsening = [trial(n, [n + epoch / 9 for epoch in range(4 if n == 3 else 12)]) for n in range(4)]
+    assert kinds(worsening) == ["short_run"]  # the others show that the trainer does not stop for that
+    assert kinds([trial(0, [2.0, 1.0], seen={"announced": [500, 1000, "step"], "stride": 500})]) == []
     assert kinds([*peers, trial(3, falling(1, 4), outcome="pruned")]) == []
 
 

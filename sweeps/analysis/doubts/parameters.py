@@ -47,7 +47,7 @@ def same_curve(trials: Trials) -> Doubt | None:
         repeats = sum(count_settings(same) - 1 for same in alike)
         spread = max(_spread(trials.sweep, key, same) for key in keys for same in alike)
         if is_precise(results[tied[0].number]):  # two settings may lie either side of an optimum
-            is_sure = spread > 0.1 and (repeats > 1 or (trials.finished and spread == 1))
+            is_sure = spread > 0.1 and (repeats > 1 or (trials.finished and spread > 0.99))
         else:  # a plateau gives ties too
             is_enough = repeats > 1 if trials.finished else repeats > 4 or (repeats > 2 and spread >= 0.5)
             is_sure = is_enough and len(ties) == 1 and len(set(results.values())) <= len({r.seed for r in tied})

@@ -1,5 +1,6 @@
 """Trials that were not separate, whole and equal runs of the same code."""
 
+import functools
 import math
 import os
 import re
@@ -112,7 +113,7 @@ def starts_midway(trials: Trials) -> Doubt | None:
         for same in grouped(counted, lambda record: record.evidence.unit)
     }
     ends = {record.evidence.reached for record in counted}
-    has_curves = any(record.evidence.stride for record in counted)
+    has_curves = any(record.evidence.stride and not record.evidence.resumed for record in counted)
 
     def is_late(record: TrialRecord) -> bool:
         seen = record.evidence
@@ -122,7 +123,9 @@ def starts_midway(trials: Trials) -> Doubt | None:
             return False
         is_alone = seen.first > earliest[seen.unit]
         if seen.unit == "epoch":
-            return bool(seen.resumed) or (seen.stride == 1 and (seen.first > 3 or (is_alone and not _waits(record))))
+            return bool(seen.resumed) or (
+                seen.stride == 1 and (seen.first > 3 or (is_alone and not _starts_by_a_parameter(record)))
+            )
         # Steps are often logged only after a warmup.
         return bool(seen.resumed) or (is_alone and (seen.first in ends or seen.first - seen.stride in ends))
 
@@ -139,7 +142,7 @@ def starts_midway(trials: Trials) -> Doubt | None:
     return doubt("starts_midway", message, late)
 
 
-def _waits(record: TrialRecord) -> bool:
+def _starts_by_a_parameter(record: TrialRecord) -> bool:
     """Whether a parameter, such as the epochs of a warmup, says when the log begins."""
     first = record.evidence.first or 0
     return any(
@@ -149,6 +152,16 @@ def _waits(record: TrialRecord) -> bool:
 
 def short_run(trials: Trials) -> Doubt | None:
     short: dict[int, tuple[TrialRecord, str]] = {}
+
+    @functools.cache
+    def longest_wait() -> int:
+        return max(max(_waits_for_gain(trials.sweep, record)[:-1], default=0) for record in trials.complete)
+
+    def has_reason(record: TrialRecord) -> bool:
+        """It said that it stopped early, or it had stopped improving, and no trial goes on for much longer so."""
+        waited = _waits_for_gain(trials.sweep, record)[-1] if len(record.curve) > 2 else 0
+        return record.evidence.stopped_early or record.restarted or (waited > 0 and longest_wait() <= 2 * waited)
+
     for peers in grouped(trials.complete, lambda record: _length_setters(trials.sweep, record)):
         lengths = [_length(record) for record in peers]
         (usual, unit), count = Counter(lengths).most_common(1)[0]
@@ -159,12 +172,14 @@ def short_run(trials: Trials) -> Doubt | None:
         for record, (length, own_unit) in zip(peers, lengths, strict=True):
             if record.evidence.announced:
                 length, total, own_unit = record.evidence.announced
-                if length <= _SHORT * total and not _has_reason(record):
+                # It may have gone on until just before it would next have logged.
+                unlogged = record.evidence.stride or (0 if own_unit == "epoch" else total)
+                if length <= _SHORT * total and length + unlogged < total and not has_reason(record):
                     short[record.number] = record, f"{own_unit} {shown(length)} of {shown(total)}"
             elif count > 1 and 2 * count > len(peers) and own_unit == unit and length <= _SHORT * usual:
                 # A parameter that all the whole runs share may be what sets the length.
                 is_set = any(record.params.get(key) != value for key, value in common.items())
-                if not (_has_reason(record) or (is_set and count < 8)):
+                if not (has_reason(record) or (is_set and count < 8)):
                     short[record.number] = record, f"{unit} {shown(length)}, where others reached {shown(usual)}"
     if not short:
         return None
@@ -193,16 +208,15 @@ def _length_setters(sweep: Sweep, record: TrialRecord) -> object:
     return setting_id({key: record.params[key] for key in keys}), None if by_epoch else sweep.group_of(record.params)
 
 
-def _has_reason(record: TrialRecord) -> bool:
-    """It said that it stopped early, or its curve had stopped improving, in whichever direction it went."""
-    values = [point.value for point in record.curve]
-    if record.evidence.stopped_early or record.restarted or len(values) < 4:
-        return record.evidence.stopped_early
-    for sign in (1, -1):
-        gained = max(sign * value for value in values[:-1]) - sign * values[0]
-        if gained > 0 and sign * values[-1] - max(sign * value for value in values[:-1]) <= 0.01 * gained:
-            return True
-    return len(set(values)) == 1
+def _waits_for_gain(sweep: Sweep, record: TrialRecord) -> list[int]:
+    """For each value, how many ago the best one came. A last gain too small to matter counts as none."""
+    losses = [sweep.objective.loss(point.value) for point in record.curve]
+    best, waits = math.inf, [0]
+    for index, loss in enumerate(losses):
+        least = 0.01 * (losses[0] - best) if 0 < index == len(losses) - 1 else 0
+        waits.append(0 if loss < best - least else waits[-1] + 1)
+        best = min(best, loss)
+    return waits
 
 
 def unequal_work(trials: Trials) -> Doubt | None:
@@ -218,12 +232,12 @@ def unequal_work(trials: Trials) -> Doubt | None:
         return None
     if sweep.metric_files and not any(re.search(r"(?i)(?:max|num|total|train)\w?(?:step|iter)", name) for name in keys):
         return None
-    counted = [record for record in trials.complete if is_number(record.params.get(key)) and _steps(record)]
-    for same in grouped(counted, _steps):
+    counted = [record for record in trials.complete if is_number(record.params.get(key)) and _steps(record, key)]
+    for same in grouped(counted, lambda record: _steps(record, key)):
         sizes = sorted({record.params[key] for record in same})
         if sizes[-1] >= 1.5 * sizes[0] > 0 and 2 * len(same) > len(counted) and not _by_epochs(same):
             message = (
-                f"Trials with {key}={listed(sizes)} all ran {shown(_steps(same[0]))} steps, so the largest batch saw "
+                f"Trials with {key}={listed(sizes)} all ran the same number of steps, so the largest batch saw "
                 f"{sizes[-1] / sizes[0]:.3g} times as many samples as the smallest, and gets the credit for more data. "
                 f"Give the steps as an `expr` of {key}, or train for a number of epochs."
             )
@@ -231,10 +245,16 @@ def unequal_work(trials: Trials) -> Doubt | None:
     return None
 
 
-def _steps(record: TrialRecord) -> float | None:
+def _steps(record: TrialRecord, batch_key: str) -> float | None:
+    """Or, for a log that counts only epochs, a number in proportion to them."""
     if record.evidence.unit == "step":
         return record.evidence.reached
-    return record.curve[-1].step if record.curve else None
+    if record.curve and record.curve[-1].step is not None:
+        return record.curve[-1].step
+    (epochs, unit), size = _length(record), record.params[batch_key]
+    is_set = record.evidence.stopped_early or any("epoch" in key for key in record.params)
+    is_whole = not record.evidence.announced or record.evidence.announced[0] >= record.evidence.announced[1]
+    return epochs / size if unit == "epoch" and size and is_whole and not is_set and epochs > 1 else None
 
 
 def _by_epochs(records: Sequence[TrialRecord]) -> bool:

@@ -58,7 +58,7 @@ class FileWatch:
         changed = changed_files(job.workdir, self._since, entries, "\n".join(texts), job.folder)
         nearest = sorted(changed, key=lambda path: (path.count("/"), path))[:MOST_FILES]
         top = os.path.join(job.workdir, "")
-        written = {path.removeprefix(top): round(changed[path], 4) for path in _not_held_by_others(nearest)}
+        written = {path.removeprefix(top): round(changed[path], 4) for path in _not_others(nearest, top)}
         return found | ({"written": written, "ran": [round(self._since, 4), round(now, 4)]} if written else {})
 
 
@@ -163,11 +163,14 @@ def _count(path: str) -> int:
         return int(file.read(200).split()[3])  # wchar
 
 
-def _not_held_by_others(paths: list[str]) -> list[str]:
-    """Leaves out, say, the log of the sweep itself, or of another job."""
+def _not_others(paths: list[str], top: str) -> list[str]:
+    """Leaves out, say, the log of the sweep itself, and the folder in which another job keeps its log."""
     if unknown := [path for path in paths if path not in _is_held]:
         held = _held_by_others()
-        _is_held.update({path: os.path.realpath(path) in held for path in unknown})
+        inside = os.path.join(os.path.realpath(top), "")
+        busy = tuple(f"{folder}/" for folder in map(os.path.dirname, held) if folder.startswith(inside))
+        for path in unknown:
+            _is_held[path] = (real := os.path.realpath(path)) in held or real.startswith(busy)
     return [path for path in paths if not _is_held[path]]
 
 
