@@ -187,3 +187,8 @@ def test_a_long_run_of_spaces_is_no_hang(tmp_path, name, start):
     (tmp_path / name).write_text(start + " " * 300_000 + "[")
     with suppress(SpecError):
         assert load_variants([name], tmp_path).names == ["a"]
+
+
+def test_odd_gin_draws_no_warning_from_python(load, recwarn):
+    load({"a.gin": "fit.lr = 1in\nfit.pattern = '\\d'"})
+    assert not recwarn

@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,7 +113,9 @@ def _value(written: str) -> Node:
     if re.fullmatch(r"%\w+", written):
         return Node(f"${{{written[1:]}}}")  # the macro is the key to search
     try:
-        value = ast.literal_eval(written)
+        with warnings.catch_warnings():  # about the user's spelling
+            warnings.simplefilter("ignore")
+            value = ast.literal_eval(written)
     except (ValueError, SyntaxError, TypeError):
         return Node(written if re.fullmatch(r"[@%][\w./]+(\(\))?", written) else Unknown.of(written))
     if not _is_plain(value):
