@@ -55,7 +55,7 @@ def execute(loaded: LoadedSweep, options: Options, progress: Callback) -> "Store
     folder = options.results / sweep.name
     try:
         with (
-            Interrupts() as interrupts,
+            Interrupts(on_hangup=sweep.slurm is None) as interrupts,
             _debug_log(folder, options, progress),
             _open_backend(sweep, options) as backend,
         ):
@@ -86,7 +86,14 @@ def execute(loaded: LoadedSweep, options: Options, progress: Callback) -> "Store
 
 
 def _open_backend(sweep: Sweep, options: Options) -> AbstractContextManager[Backend]:
-    return open_ray_backend(options.address, options.parallel, possible_needs(sweep, False))
+    if sweep.slurm is None:
+        return open_ray_backend(options.address, options.parallel, possible_needs(sweep, False))
+    if options.address:
+        raise SpecError("--address joins a Ray cluster, but this sweep has a `slurm` key. Use one of the two.")
+    from sweeps.execution.slurm_backend.backend import open_slurm_backend
+
+    continues = sweep.resume is not None or sweep.on_retry == "resume"
+    return open_slurm_backend(options.results / sweep.name, sweep.slurm, options.parallel, continues)
 
 
 def schedulers(options: Options) -> "Callable[[Sweep, Sequence[TrialRecord]], Scheduler]":

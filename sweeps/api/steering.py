@@ -16,7 +16,7 @@ from sweeps.core.values import is_number, same_value
 from sweeps.definition.ranking import winner
 from sweeps.definition.space import Choice, Searched
 from sweeps.store import StoredSweep, open_sweep
-from sweeps.store.folder import find_sweep
+from sweeps.store.folder import find_sweep, read_definition
 from sweeps.store.lock import is_locked
 from sweeps.store.requests import Mailbox, Request
 
@@ -42,7 +42,13 @@ def stop(name: str | Path, trial: int | None = None, *, drain: bool = False, res
             else f"A trial is named by its number, not {trial!r}."
         )
     request = Request("drain" if drain else "stop") if trial is None else Request("cancel", trial=int(trial))
-    return _ask_running(find_sweep(name, Path(results)), request)
+    folder = find_sweep(name, Path(results))
+    if not (drain or is_locked(folder)) and read_definition(folder).slurm is not None:
+        from sweeps.execution.slurm_backend.backend import stop_unattended
+
+        if count := stop_unattended(folder, request.trial):
+            return f"`sweep run` had gone. {count} of its Slurm jobs are cancelled."
+    return _ask_running(folder, request)
 
 
 def reload(

@@ -7,7 +7,7 @@ import logging
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -38,10 +38,6 @@ class Place(NamedTuple):
         return node if self.device is None else f"GPU {self.device} of {node}"
 
 
-def _places(node: str, devices: list[str] | tuple[str, ...]) -> list[Place]:
-    return [Place(node, device) for device in devices] or [Place(node, None)]
-
-
 @dataclass
 class _Control:
     record: TrialRecord
@@ -61,6 +57,7 @@ class Health:
         self._good: int | None = None  # the latest complete trial
         self._has_excused = False
         self._is_down = False
+        self._is_by_node = writer.sweep.slurm is not None  # Slurm chooses the GPU, and numbers it for each job
         if not writer.series_is_provisional:
             own = (record for record in reversed(writer.records) if record.kind != "imported")
             self._good = next((record.number for record in own if record.outcome == "complete"), None)
@@ -68,7 +65,7 @@ class Health:
     def finished(self, record: TrialRecord) -> None:
         if record.started_at is None or record.rivals:
             return
-        for place in _places(record.node, record.devices):
+        for place in self._places(record.node, record.devices):
             if record.outcome in _FAILURES:
                 self._failures[place].append(record.number)
                 if place in self._faulty or self._is_down:
@@ -86,7 +83,7 @@ class Health:
     def claims_slot(self) -> bool:
         """Starts a control run in the free slot if one is due. True while no trial should take the slot."""
         if any(not control.places for control in self.controls.values()):
-            return True
+            return not self._is_by_node  # in Slurm's queue it may wait for hours
         if self._suspect is None and not self.controls and self._good is not None:
             due = (place for place, failed in self._failures.items() if len(failed) >= self._patience[place])
             self._suspect, self._misses = next(due, None), 0
@@ -102,7 +99,7 @@ class Health:
     def on_event(self, event: Started | Progress | Finished) -> StopCause | None:
         control = self.controls[event.number]
         if isinstance(event, Started):
-            control.places = _places(event.node, event.devices)
+            control.places = self._places(event.node, event.devices)
             if self._suspect in control.places:
                 self._stop_controls(but=event.number)
         elif isinstance(event, Progress):
@@ -113,13 +110,16 @@ class Health:
             return self._judge(control, event)
         return None
 
+    def _places(self, node: str, devices: Sequence[str]) -> list[Place]:
+        return [Place(node, device) for device in devices if not self._is_by_node] or [Place(node, None)]
+
     def _reach(self) -> int:
         """How many values the suspect's failures came to."""
         failed = [self._writer.records[number] for number in self._failures.get(self._suspect, ())]  # type: ignore[arg-type]
         return max((record.curve[-1].position + 1 for record in failed if record.curve), default=0)
 
     def _start_control(self) -> None:
-        assert self._good is not None
+        assert self._good is not None and self._suspect is not None
         good, folder = self._writer.records[self._good], self._writer.folder / CHECKS
         folder.mkdir(exist_ok=True)
         count = 1 + max((int(name) for name in os.listdir(folder) if name.isdecimal()), default=-1)
@@ -130,7 +130,7 @@ class Health:
         record = replace(record, folder=f"{CHECKS}/{count:04d}", repeat_of=good.number)
         _log.debug("checking %s with the settings of trial %d", self._suspect, good.number)
         self.controls[record.number] = _Control(record)
-        self._backend.submit(self._launcher.job(record))
+        self._backend.submit_at(self._launcher.job(record), self._suspect.node)
 
     def _stop_controls(self, but: int) -> None:
         for number in self.controls.keys() - {but}:

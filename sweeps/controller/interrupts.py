@@ -9,7 +9,8 @@ from typing import Any
 class Interrupts:
     """On leaving, a signal that arrived is raised again: KeyboardInterrupt, or SystemExit(128 + N)."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_hangup: bool = True) -> None:
+        self._on_hangup = on_hangup  # if not, a logout ends the process at once, and its jobs run on
         self.received: signal.Signals | None = None
         self.deferred = False  # until it is set there is nothing to lose, so the first signal raises at once
         self._previous: dict[signal.Signals, Any] = {}
@@ -17,7 +18,11 @@ class Interrupts:
     def __enter__(self) -> "Interrupts":
         if threading.current_thread() is threading.main_thread():
             under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-            for number in (signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])):
+            for number in (
+                signal.SIGINT,
+                signal.SIGTERM,
+                *([] if under_nohup or not self._on_hangup else [signal.SIGHUP]),
+            ):
                 self._previous[number] = signal.signal(number, self._receive)
         return self
 

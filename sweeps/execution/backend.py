@@ -36,6 +36,10 @@ class Backend(ABC):
     def set_parallel(self, parallel: int | None) -> None:
         """Run at most this many jobs at once from now on."""
 
+    def submit_at(self, job: Job, node: str) -> None:
+        """On that node, if the back end can see to it."""
+        self.submit(job)
+
     def recover(self, jobs: Sequence[Job]) -> list[int]:
         """Of the jobs that an earlier controller left, those that outlived it. Their events come from the start."""
         return []

@@ -87,8 +87,9 @@ class Follower:
             return last
         self._last = stored = stored_sweep(self.folder, sweep, self._study)
         stored.running = running
+        cause = CONTROLLER_GONE + ("" if sweep.slurm is None else "; run it again to pick up this Slurm job")
         stored.records = [
-            record if running or record.outcome else replace(record, outcome="interrupted", cause=CONTROLLER_GONE)
+            record if running or record.outcome else replace(record, outcome="interrupted", cause=cause)
             for record in stored.records
         ]
         self._defined_at, self.version = defined_at, self.version + 1

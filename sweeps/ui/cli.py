@@ -20,6 +20,7 @@ from sweeps.ui.commands.derive import derive
 from sweeps.ui.commands.import_ import import_
 from sweeps.ui.commands.init import init
 from sweeps.ui.commands.logs import logs
+from sweeps.ui.commands.predict import predict
 from sweeps.ui.commands.report import report
 from sweeps.ui.commands.run import run
 from sweeps.ui.commands.schema import schema
@@ -45,6 +46,7 @@ _COMMANDS: list[Callable[..., None]] = [
     reload,
     best,
     report,
+    predict,
     dashboard,
     trials,
     logs,
@@ -77,6 +79,14 @@ def _silence(*descriptors: int) -> None:
 
 for _command in _COMMANDS:
     app.command(_command.__name__.rstrip("_"))(_ending_quietly(_command))
+
+
+@app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def node(context: typer.Context) -> None:
+    """Start one node of a private Ray cluster."""
+    from sweeps.execution.node import main
+
+    main(context.args)
 
 
 def _print_version(wanted: bool) -> None:
