@@ -3,7 +3,7 @@
 #
 #   sbatch --nodes 2 --gpus-per-node 4 --cpus-per-task 32 --time 4:00:00 slurm.sbatch FILE [options of sweep run]
 #
-# Submit it with the Python environment that has `sweep` active, from a folder that every node sees.
+# Submit it with `sweep` and your trainer's Python on PATH, from a folder that every node sees.
 #
 #   SWEEP_MAX_REQUEUES  how often the job may requeue itself (default 10)
 #   SWEEP_HEAD_HOST     the first node's name or address as the others reach it (default: its NodeAddr)
@@ -25,22 +25,40 @@ readonly WITHOUT_RANKS=(env -u SLURM_PROCID -u SLURM_LOCALID -u SLURM_NODEID -u 
 say() { echo "slurm.sbatch: $*" >&2; }
 fail() { say "$2"; exit "$1"; }
 
-# Slurm sets this variable only where it grants a GPU.
-hide_ungranted_gpus() { [[ ${SLURM_GPUS_ON_NODE:-0} != 0 ]] || export CUDA_VISIBLE_DEVICES=; }
+# How many GPUs the job has on a host. Nothing where Slurm does not manage them, so that the node counts its own.
+granted_gpus() {
+  local line count=0 some
+  [[ $(sinfo --noheader --all --nodes="$1" --format=%G) == *gpu* ]] || return 0
+  while read -r line; do
+    [[ $line =~ ^Nodes=([^ ]+) ]] && scontrol show hostnames "${BASH_REMATCH[1]}" | grep -Fxq "$1" || continue
+    for some in $(grep -oE 'gpu(:[^:(,]+)?:[0-9]+' <<<"$line"); do count=$((count + ${some##*:})); done
+  done < <(scontrol --details show job "$JOB")
+  echo "$count"
+}
 
 # Runs on each node. Ray is told what Slurm granted there, or it would count the whole machine.
 # shellcheck disable=SC2317
 run_node() {
-  hide_ungranted_gpus
-  exec python -m sweeps.execution.node --cpus "$SLURM_CPUS_ON_NODE" --gpus "${SLURM_GPUS_ON_NODE:-0}" "$@"
+  local job=$1 gpus=$2 node
+  shift 2
+  [[ $gpus != 0 ]] || export CUDA_VISIBLE_DEVICES=
+  sweep node --cpus "$SLURM_CPUS_ON_NODE" ${gpus:+--gpus "$gpus"} "$@" &
+  node=$!
+  # A pre-emption with a grace time signals the steps alone. Passing that on spares the trials' retries.
+  trap 'scancel --quiet --batch --signal=TERM "$job"' TERM
+  trap 'kill $node 2>/dev/null' HUP
+  while kill -0 $node 2>/dev/null; do wait $node; done
 }
 
 # start_node HOST OPTION...: leaves in outputs[HOST] the descriptor on which that node will report.
 start_node() {
-  local host=$1 output
+  local host=$1 output gpus share=()
   shift
-  exec {output}< <(exec srun --nodes=1 --ntasks=1 --nodelist="$host" --whole --export=ALL --input=none --chdir=/ \
-    "${WITHOUT_RANKS[@]}" bash -c "$(declare -f hide_ungranted_gpus run_node); run_node \"\$@\"" ray-node "$@")
+  gpus=$(granted_gpus "$host")
+  # Left to itself, a step asks for the whole job's GPUs, or under --exclusive for none.
+  [[ ${gpus:-0} == 0 ]] || share=(--gpus="$gpus")
+  exec {output}< <(exec srun --nodes=1 --ntasks=1 --nodelist="$host" --whole "${share[@]}" --export=ALL --input=none \
+    --chdir=/ "${WITHOUT_RANKS[@]}" bash -c "$(declare -f run_node); run_node \"\$@\"" ray-node "$JOB" "$gpus" "$@")
   outputs[$host]=$output
 }
 
@@ -63,7 +81,7 @@ head_host() {
 start_ray() {
   local host others
   # Other users can reach these ports, but not the token: it is in no file and on no command line.
-  RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
+  RAY_AUTH_TOKEN=$(od -An -vN32 -tx1 /dev/urandom | tr -d ' \n')
   export RAY_AUTH_MODE=token RAY_AUTH_TOKEN
   unset RAY_ADDRESS RAY_AUTH_TOKEN_PATH
   start_node "$SLURMD_NODENAME" --bind "$(head_host)"
@@ -113,7 +131,6 @@ requeue() {
 command -v sweep >/dev/null || fail 2 "There is no \`sweep\` on PATH. Activate its environment, then submit."
 
 declare -A outputs=()
-hide_ungranted_gpus
 stop_at=$(stopping_time)
 trap stop_ray EXIT
 start_ray
@@ -127,4 +144,8 @@ ended_at=$(date +%s)
 trap - EXIT
 stop_ray
 if [[ $status == 0 && $stop_at ]] && ((ended_at >= stop_at)); then requeue; fi
+if [[ $status != 0 && $(scontrol show job "$JOB") =~ PreemptTime=[0-9] ]]; then
+  say "The job was pre-empted. Requeueing it."
+  scontrol requeue "$JOB" || say "Slurm did not requeue the job. Submit again to continue."
+fi
 exit "$status"

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from sweeps.api.steering import add, reload, stop
     from sweeps.configs import derive_paths as derive
     from sweeps.metrics import scrape
-    from sweeps.result import Result, load
+    from sweeps.result import Result, load, predict
     from sweeps.sweep_file.schema import Spec
     from sweeps.ui.commands.check import check_sweep as check
     from sweeps.ui.python import run
@@ -24,6 +24,7 @@ __all__ = [
     "check",
     "derive",
     "load",
+    "predict",
     "reload",
     "run",
     "scrape",
@@ -35,6 +36,7 @@ _LATE = {
     "run": ("sweeps.ui.python", "run"),
     **{name: ("sweeps.api.steering", name) for name in ("add", "reload", "stop")},
     "check": ("sweeps.ui.commands.check", "check_sweep"),
+    "predict": ("sweeps.result", "predict"),
     "load": ("sweeps.result", "load"),
     "Result": ("sweeps.result", "Result"),
     "scrape": ("sweeps.metrics", "scrape"),

@@ -10,13 +10,15 @@ import pytest
 
 from tests.examples.conftest import ROOT
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Slurm runs on Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="Slurm runs on Linux")]
 
 SLURM = {
     "srun": 'echo $$ >>steps; while [[ $1 == --* ]]; do shift; done; SLURM_PROCID=0 exec "$@"',
     "scancel": "kill -HUP $(cat steps)",
     "squeue": "[[ $* == *%l ]] && echo $LIMIT || echo $(($(date +%s) + SECONDS_LEFT))",
-    "scontrol": '[[ $1 == show ]] && echo "$3" || echo "$*" >>requests',
+    "sinfo": "echo gpu:4",
+    "scontrol": 'case $* in *"show job"*) echo Nodes=n1 "GRES=gpu:a100:1(IDX:3)";; show*) echo "$3";;'
+    ' *) echo "$*" >>requests;; esac',
 }
 
 TRAINER = """

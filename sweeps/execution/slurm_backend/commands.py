@@ -144,5 +144,9 @@ def submit(job: Job, exchange: Exchange, words: list[str]) -> str:
         # From Slurm 22.05 on, srun no longer inherits the CPUs of a task.
         cpus = '${SLURM_CPUS_PER_TASK:+--cpus-per-task="$SLURM_CPUS_PER_TASK"}'
         task = f"srun --ntasks={ranks(job)} --ntasks-per-node=1 --whole {cpus} {task}"
-    ours = ["--parsable", "--no-requeue", f"--chdir={exchange.path}", f"--output={OUTPUT}", f"--error={OUTPUT}"]
-    return call("sbatch", *words, *ours, script=f"#!/bin/sh\nexec {task}\n").strip().split("\n")[-1].partition(";")[0]
+    # Not --output, in whose path Slurm would expand a folder's % signs.
+    script = f"#!/bin/sh\ncd {shlex.quote(str(exchange.path))} && exec {task} >>{OUTPUT} 2>&1\n"
+    said = call(
+        "sbatch", "--output=/dev/null", *words, "--parsable", "--no-requeue", f"--chdir={exchange.path}", script=script
+    )
+    return said.split()[-1].partition(";")[0]
