@@ -12,7 +12,7 @@ from optuna.distributions import (
     distribution_to_json,
 )
 
-from sweeps.core.values import is_number
+from sweeps.core.values import WholeFloat, is_number
 from sweeps.definition.space import Choice, Range, Searched, Space
 
 # Where the bounds of an unbounded distribution are drawn.
@@ -47,6 +47,8 @@ class StudySpace:
 
 def _scalar(value: Any) -> Any:
     """Optuna's choices are scalars, so a list or a mapping is stored as JSON text."""
+    if isinstance(value, WholeFloat):  # Optuna would take it for the equal int beside it
+        return repr(value)
     return value if value is None or isinstance(value, bool | int | float | str) else json.dumps(value, default=str)
 
 

@@ -42,7 +42,7 @@ def run(
         if dry_run:
             from sweeps.ui.dry_run import show_plan
 
-            show_plan(loaded, api.plan(loaded, options, progress), as_json)
+            show_plan(loaded, api.plan(loaded, options, progress), as_json, api.estimate(loaded, options))
             return
         stored = api.execute(loaded, options, progress)
 
