@@ -4,6 +4,7 @@ A law is a straight line in the logarithm of each size, or a line bent by a powe
 than their own uncertainty explains. That scatter and the bend are unknown, so the draws average over both.
 """
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,7 +30,6 @@ def central(draws: Array) -> Interval:
 class LawFit:
     values: Array  # a row for each thing asked for, and a column for each draw
     scatter: Array  # of cells about the law, for each draw
-    log_evidence: float
 
 
 class Design:
@@ -67,13 +67,18 @@ class Design:
         terms = self._terms(self.groups, self.sizes)
         return _fit(terms[None], np.eye(terms.shape[1])[None, [self.sizes.index(key)]], draws)
 
-    def predict(self, groups: Sequence[Group], draws: Array, bends: Array | None = None) -> LawFit:
+    def predict(self, groups: Sequence[Group], draws: Array, bends: Array | None = None, interact: bool = False) -> LawFit:
         """The law at other cells, without their own scatter. Each row of `bends` is an equally likely set of powers."""
         terms = self._terms([*self.groups, *groups], self.sizes)[None]
         if bends is not None:
             logs, powers = terms[:, :, : len(self.sizes)], np.where(bends == 0, 1e-9, bends)[:, None]
             levels = terms[:, :, len(self.sizes) :].repeat(len(bends), axis=0)
             terms = np.concatenate([np.expm1((powers * logs).clip(-30, 30)) / powers, levels], axis=2)
+        for one, other in itertools.combinations(range(len(self.sizes)), 2) if interact else ():
+            wider = np.concatenate([terms, terms[:, :, [one]] * terms[:, :, [other]]], axis=2)
+            known = wider[0, : len(self.groups)]
+            if np.linalg.matrix_rank(known, tol=0.01) == known.shape[1] <= len(known) - 2:
+                terms = wider
         return _fit(terms[:, : len(self.groups)], terms[:, len(self.groups) :], draws)
 
     def _terms(self, groups: Sequence[Group], sizes: Sequence[str]) -> Array:
@@ -112,5 +117,4 @@ def _fit(known: Array, wanted: Array, draws: Array) -> LawFit:
     smoothers = wanted[shape] @ np.linalg.solve(gram[shape, level], weighted[shape, level])
     scatter = unit * scatters[level]
     found = np.einsum("dwc,cd->wd", smoothers, draws + scatter * random.standard_normal(draws.shape))
-    freedom = known.shape[1] - known.shape[2]
-    return LawFit(found, scatter, float(logs.max() + np.log(chances.sum() / len(known)) - freedom * np.log(unit)))
+    return LawFit(found, scatter)

@@ -24,6 +24,7 @@ _BENT = 0.1  # the prior chance that a best value follows no power law
 # A law that held may still drift beyond the trials: a key's exponent by this much, the objective's trend by this share.
 _KEY_DRIFT = 0.04
 _OBJECTIVE_DRIFT = 0.05
+_USUAL_BEND = -0.3  # losses of language models fall about as this power of their size and of their data
 _KEY_MISFIT = math.log(1.2)
 _OBJECTIVE_MISFIT = 0.08  # of the distance between the best and the worst group
 _FARTHEST = 1e9  # times a size that was run
@@ -193,7 +194,7 @@ class _Predictor:
             )
             # Either may be right: the law, or no further change from the nearest group.
             nearest = known[int(np.argmin([self._distance([one.group]) for one in optima]))]
-            fit = LawFit(np.where(np.arange(DRAWS) % 5, fit.values, nearest), fit.scatter, 0)
+            fit = LawFit(np.where(np.arange(DRAWS) % 5, fit.values, nearest), fit.scatter)
         draws = self._at_new_cell(fit, _KEY_DRIFT * unit * self._distance(design.groups))
         return draws if logs is None else np.exp(draws.clip(-200, 200))
 
@@ -222,15 +223,10 @@ class _Predictor:
         known = known + rounding * self._random.uniform(-0.5, 0.5, known.shape)
         centres = np.median(known, axis=1)
 
-        # Gains usually shrink with size. Sizes may add their gains, or multiply them.
-        bends = self._random.normal(-0.25, 0.6, (_SHAPES * min(len(design.sizes), 3), len(design.sizes)))
-        fit = design.predict([self._at], known, bends)
-        if known.min() > 0 and len(design.sizes) > 1:
-            scale = float(np.exp(np.log(centres).mean()))  # so that the two likelihoods are comparable
-            other = design.predict([self._at], scale * np.log(known), bends)
-            chosen = self._random.logistic(size=DRAWS) < other.log_evidence - fit.log_evidence
-            values = np.where(chosen, np.exp((other.values / scale).clip(-200, 200)), fit.values)
-            fit = LawFit(values, np.where(chosen, other.scatter, fit.scatter), 0)
+        # Gains usually shrink with size. A larger model gains more from more data, so sizes interact.
+        shape = _SHAPES * min(len(design.sizes), 3), len(design.sizes)
+        bends = self._random.normal(_USUAL_BEND, np.where(self._random.random(shape) < 0.8, 0.3, 0.9))
+        fit = design.predict([self._at], known, bends, interact=True)
         if _misfits(fit, _OBJECTIVE_MISFIT * np.ptp(centres)):
             self._warnings.append(
                 f"A smooth law does not fit the best {objective.metric}, so its value here is a guess."

@@ -12,6 +12,7 @@ SWEEPS = {
     "batch_size": ({"lr", "batch_size", "lr_warmup_epochs"}, 5),
     "warmup": ({"lr", "lr_warmup_epochs"}, 3),
     "amp": ({"lr", "enable_amp"}, 2),
+    "width": ({"lr", "hidden_units"}, 5),
     "resnet": ({"lr", "batch_size", "lr_warmup_epochs"}, 5),
     "resnet_per_gpu": ({"lr", "processes"}, 3),
 }
