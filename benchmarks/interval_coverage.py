@@ -143,12 +143,12 @@ def learning_rates(
 ) -> Iterator[float]:
     start = len(records)
     for i in range(scenario.trials):
-        leader = winner(sweep, records[start:])
+        leader = scenario.design == "crowding" and max(records[start:], key=lambda r: r.value or -1, default=None)
         if scenario.trials == 1:
             yield best_lr
         elif scenario.design == "grid":
             yield LOW * (HIGH / LOW) ** (i / (scenario.trials - 1))
-        elif scenario.design == "crowding" and i >= 3 and leader:
+        elif scenario.design == "crowding" and i >= 3 and leader and leader.value:
             yield min(HIGH, max(LOW, leader.params["lr"] * math.exp(rng.gauss(0, 3 / i))))
         else:
             yield LOW * (HIGH / LOW) ** rng.random()
@@ -171,6 +171,7 @@ def scaling_answers(scenario: Scenario, seed: int) -> dict[str, Answer]:
     best_lr, top = truth.pop(target)
     sweep = sweep_for(scenario, "batch_size", sizes, seed)
     findings = Findings(sweep, simulate(scenario, sweep, truth, rng))
+    findings.doubts = []  # they change no interval
     scaling = findings.inference.scaling("batch_size", "lr")
     lrs = objective = None
     with contextlib.suppress(SweepError):  # too few sizes have a result

@@ -10,6 +10,6 @@ space:
   lr: {low: 0.01, high: 0.4, log: true}
 compare: [hidden_units]
 objective: {metric: valid/loss, goal: minimize}
-repeats: 2
-budget: {trials: 45}
+repeats: 3
+budget: {trials: 50}
 resources: {gpus: 0, cpus: 1}

@@ -139,7 +139,8 @@ class Findings:
     @property
     def quick_warnings(self) -> list[str]:
         """The warnings that need no model."""
-        ties = [advice.about_ties(best) for best in self.best if best is not self.chosen and best.ties]
+        tied = some([label(best.group) for best in self.best if best is not self.chosen and best.ties], "; ")
+        ties = [f"The leaders cannot be told apart for {tied}. More runs of each would tell."] if tied else []
         return [*self._about_state(), *about_winners(self.sweep, self.records, self.best), *ties]
 
     @cached_property

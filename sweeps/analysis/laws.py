@@ -67,7 +67,9 @@ class Design:
         terms = self._terms(self.groups, self.sizes)
         return _fit(terms[None], np.eye(terms.shape[1])[None, [self.sizes.index(key)]], draws)
 
-    def predict(self, groups: Sequence[Group], draws: Array, bends: Array | None = None, interact: bool = False) -> LawFit:
+    def predict(
+        self, groups: Sequence[Group], draws: Array, bends: Array | None = None, interact: bool = False
+    ) -> LawFit:
         """The law at other cells, without their own scatter. Each row of `bends` is an equally likely set of powers."""
         terms = self._terms([*self.groups, *groups], self.sizes)[None]
         if bends is not None:

@@ -11,12 +11,18 @@ from html.parser import HTMLParser
 import pytest
 import yaml
 
+import sweeps
+from sweeps.analysis.doubts import Doubt
 from sweeps.history.importing import add_runs, read_runs
 from sweeps.history.opening import open_writer
+from sweeps.result import findings_of
 from sweeps.result.frames import curves_frame
 from sweeps.store import StoredSweep, open_sweep
 from sweeps.sweep_file.load import load_spec
+from sweeps.ui.commands.best import best
 from sweeps.ui.report import print_summary, write_html
+from sweeps.ui.report.printed import print_full
+from sweeps.ui.trials_view import print_csv, print_table
 from tests.analysis.planted import LR, Trials, make_sweep, ridge
 
 MARKUP = '</script><img src=x onerror="document.title=1"><b>[red]bold</b>'
@@ -192,3 +198,40 @@ def test_best_copes_with_configs_that_changed_or_went(cli, project):
 def test_curves_have_a_row_an_observation(project):
     frame = curves_frame(open_sweep("nets-sweep", project / "new place"))
     assert frame[["trial", "series", "epoch", "value"]].values.tolist() == [[0, "score", 1, 0.9], [0, "score", 2, 1.2]]
+
+
+def test_predict_prints_what_python_returns(cli, tmp_path):
+    store(tmp_path, *ridge({32: 0.02, 64: 0.04, 128: 0.08}))
+    found = json.loads(cli("predict", "planted", "batch_size=512", "--json").stdout)
+    assert found == sweeps.predict("planted", batch_size=512, results=tmp_path / "results")
+    assert found["params"]["lr"]["value"] == pytest.approx(0.32, rel=0.1)
+    assert "KEY=VALUE" in cli("predict", "planted", "512", status=2).stderr
+
+
+def test_doubts_stand_above_the_winner(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("sweeps.analysis.findings.find_doubts", lambda *_: [Doubt("planted", "Look out.", (1,))])
+    stored = store(tmp_path, *ridge({32: 0.02, 64: 0.04}))
+    results = tmp_path / "results"
+    for show in (
+        lambda: print_summary(stored),
+        lambda: best("planted", results),
+        lambda: print_full(findings_of(stored)),
+    ):
+        show()
+        text = capsys.readouterr().out
+        assert text.index("Look out.") < text.index("Recommendation") < text.index("Best settings")
+    report = findings_of(stored).to_json()
+    assert report["doubts"] == [{"kind": "planted", "message": "Look out.", "trials": [1]}]
+    assert report["warnings"][0] == "Look out."
+    with pytest.warns(UserWarning, match="Look out"):
+        sweeps.load("planted", results).best()
+
+
+def test_control_characters_reach_no_terminal_or_csv(tmp_path, capsys):
+    value, records = "a\x1b]0;title\x07\r\x9bb", Trials()
+    records.add({"x": value, "y": [value]}, 0.5, command=["train", value], cause=value, metrics={value: 1.0})
+    stored = store(tmp_path, make_sweep(["x"], x=[value, "b"], y=[[value], []]), records)
+    for show in (print_summary, print_table, print_csv, lambda _: best("planted", tmp_path / "results")):
+        show(stored)
+        text = "".join(capsys.readouterr())
+        assert "title" in text and not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", text)

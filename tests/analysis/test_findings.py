@@ -1,6 +1,7 @@
 import json
 import math
 import random
+import re
 
 import pytest
 
@@ -190,3 +191,64 @@ def test_any_trials_give_a_report_with_finite_numbers(seed):
     assert '"nan"' not in text and 'inf"' not in text
     for effect in json.loads(text)["effects"].values():
         assert effect["interval"] is None or effect["interval"][0] <= effect["difference"] <= effect["interval"][1]
+
+
+def test_the_recommendation_settles_a_peak_that_is_not_the_winners():
+    found = Findings(*ridge({32: 0.022, 64: 0.058}))
+    text = " ".join(found.recommendation())
+    assert text.startswith(f"Use batch_size={found.chosen.params['batch_size']}, lr=")
+    assert re.search(r"0\.05\d* at batch_size=64", text) and "Use the winner's" in text
+
+
+def amp_runs(collapse=False):
+    """AMP halves the time and changes nothing else. It happened to run mostly at the slow batch size."""
+    rng, records = random.Random(0), Trials()
+    for amp, size in [(False, 32), (False, 128), (False, 128), (True, 32), (True, 32), (True, 128)] * 4:
+        lr = 10 ** rng.uniform(-1.5, -0.5)
+        value = 0.88 - 0.005 * math.log(lr / 0.1) ** 2 + rng.gauss(0, 0.002)
+        usage, seconds = {"peak_gpu_memory_mb": size * (6 if amp else 10)}, 6400 / size / (1 + amp)
+        params = {"amp": amp, "batch_size": size, "lr": lr}
+        records.add(params, value, seconds=seconds * rng.uniform(0.98, 1.02), usage=usage)
+    if collapse:
+        records.add({"amp": True, "batch_size": 32, "lr": 0.11}, 0.1, seconds=100)
+    return Findings(make_sweep(amp=[False, True], batch_size=[32, 128], lr=LR), records)
+
+
+def test_amp_that_is_not_compared_gets_a_verdict_with_time_and_memory():
+    report = amp_runs().to_json()
+    amp = report["effects"]["amp"]
+    assert (amp["time"]["ratio"], amp["memory"]["ratio"]) == pytest.approx((0.5, 0.6), rel=0.03)
+    assert "amp=true is worth it" in report["recommendation"]["text"]
+    assert [one["group"] for one in report["speed"]["groups"]] == [{"amp": False}, {"amp": True}]
+
+
+def test_a_collapsed_run_is_named_and_leaves_the_effect_alone():
+    found = amp_runs(collapse=True)
+    assert found.effects["amp"].overall.interval == amp_runs().effects["amp"].overall.interval
+    assert "24 (amp=true" in next(text for text in found.warnings if "collapsed" in text)
+
+    records = Trials()
+    records.repeat(records.add({"amp": False}, 0.81), 0.80, 0.82, 0.81)
+    records.repeat(records.add({"amp": True}, 0.81), 0.80, 0.10, 0.82)
+    low, high = Findings(make_sweep(["amp"], amp=[False, True]), records).effects["amp"].overall.interval
+    assert -0.03 < low < 0 < high < 0.03
+
+
+def test_an_effect_compares_the_values_that_have_results():
+    records = Trials()
+    for size, value in [(32, 0.8), (64, 0.7), (128, None)]:
+        records.add({"batch_size": size}, value)
+    overall = Findings(make_sweep(["batch_size"], batch_size=[32, 64, 128]), records).effects["batch_size"].overall
+    assert (overall.last, overall.difference) == (64, pytest.approx(-0.1))
+
+
+def test_failures_are_listed_by_cause_each_with_all_its_trials(capsys):
+    records = Trials()
+    causes = [f"exit status 1: ValueError: lr {i / 7} is too high" for i in range(12)]
+    for cause in [*causes, "exit status 1: KeyError: 'x'", "exit status 3", "exit status 4", causes[0]]:
+        records.add({"lr": 1.0}, None, outcome="crashed", cause=cause)
+    records.add({"lr": 1.0}, None, outcome="cancelled")
+    found = Findings(make_sweep(lr=LR), records)
+    assert [one.trials for one in found.failures] == [[*range(12), 15], [12], [13], [14]]
+    print_full(found)
+    assert "0-11, 15" in capsys.readouterr().out
