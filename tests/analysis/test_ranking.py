@@ -95,7 +95,7 @@ def test_leaders_within_the_noise_are_said_to_be_so():
     report = run_off([100, 110, 90], [104, 95, 99], [50, 51, 52]).to_json()
     assert report["best"][0]["tied_with"][0] == 1 and 2 not in report["best"][0]["tied_with"]
     assert "cannot be told apart" in report["recommendation"]["text"]
-    assert "cannot be told apart" in report["warnings"][0]
+    assert "cannot be told apart" in " ".join(report["warnings"])
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 import json
+import re
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
 
 import sweeps
 from sweeps.sweep_file.load import load_spec
-from tests.examples.conftest import ROOT, shrunk
+from tests.examples.conftest import ROOT, shrunk, variant
 
 SWEEPS = {
     "lr_scaling": ({"lr", "batch_size"}, 5),
@@ -13,6 +16,7 @@ SWEEPS = {
     "warmup": ({"lr", "lr_warmup_epochs"}, 3),
     "amp": ({"lr", "enable_amp"}, 2),
     "width": ({"lr", "hidden_units"}, 5),
+    "resume": ({"lr", "weight_decay"}, 1),
     "resnet": ({"lr", "batch_size", "lr_warmup_epochs"}, 5),
     "resnet_per_gpu": ({"lr", "processes"}, 3),
 }
@@ -38,3 +42,19 @@ def test_the_amp_sweep_trains_in_both_precisions(examples, tmp_path):
     full, half = (trial.value for trial in study.trials)
     assert full > 0.6
     assert half == pytest.approx(full, abs=0.08)
+
+
+@pytest.mark.slow
+def test_small_networks_predict_a_larger_one(examples, tmp_path):
+    space = {"hidden_units": [16, 32, 64], "lr": [0.015, 0.03, 0.06, 0.12, 0.24]}
+    spec = shrunk(examples / "width.yaml", space, repeats=0, sampler="grid")
+    assert sweeps.run(spec, trials=15, results=tmp_path / "results").doubts() == []
+    found = sweeps.predict("width", hidden_units=128, results=tmp_path / "results")
+
+    large = variant("widths.yaml", "large", hidden_units=128, lr=found["params"]["lr"]["value"])
+    (tmp_path / "large.yaml").write_text(json.dumps({"large": large}))
+    train = [sys.executable, examples.parent / "runners/train_digits.py", "--yaml_config", tmp_path / "large.yaml"]
+    log = subprocess.check_output([*train, "--config", "large"], text=True)
+    loss = float(re.findall(r"valid loss (\S+)", log)[-1])
+    assert found["objective"]["interval"][0] < loss < found["objective"]["interval"][1]
+    assert loss == pytest.approx(found["objective"]["value"], rel=0.15)
