@@ -38,3 +38,10 @@ def cli(tmp_path):
         return done
 
     return run
+
+
+def pytest_collection_modifyitems(items):
+    """Whatever starts the `sweep` program is left out of `make quick`."""
+    for item in items:
+        if "cli" in item.fixturenames or item.path.parent.name in ("e2e", "examples"):
+            item.add_marker(pytest.mark.slow)

@@ -250,4 +250,4 @@ def test_another_workdir_is_pointed_out(drive, tmp_path):
 def test_a_winners_command_follows_the_results_and_keeps_its_other_paths(drive, tmp_path):
     stored = drive(command=["echo", "/data/a:${sweep.trial_dir}/b,/c/trials/0000", "${x}"])
     line = Reproducer(stored.sweep, tmp_path / "moved").command(stored.records[0])
-    assert f" /data/a:{tmp_path}/moved/trials/0000/b,/c/trials/0000 " in line
+    assert f" /data/a:{tmp_path}/moved/reruns/0000-1/b,/c/trials/0000 " in line

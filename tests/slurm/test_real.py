@@ -71,9 +71,8 @@ def test_a_pruned_sweep_survives_a_kill_a_preemption_a_time_limit_and_a_lost_nod
     slurm("sbatch", "--partition=urgent", "--gres=gpu:1", "--output=/dev/null", "--wrap=true")
     wait_for(lambda: "pre-empted" in causes())
     site.hold(4)
-    slurm("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=test")
+    slurm("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=test")  # it comes back by itself
     wait_for(lambda: "a node of Slurm job" in causes())
-    slurm("scontrol", "update", "NodeName=n2", "State=RESUME")
     site.release()
     assert second.wait(400) == 0
 
