@@ -12,6 +12,7 @@ import secrets
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 
 import psutil
@@ -24,6 +25,27 @@ def wait_until(condition, limit=60, what="a condition"):
         assert time.monotonic() < deadline, f"waited {limit} s for {what}"
         time.sleep(0.05)
     return result
+
+
+def missing(what):
+    """CI installs all that the tests need, so there it is a failure."""
+    (pytest.fail if os.environ.get("SWEEP_TESTS_SKIP_NOTHING") else pytest.skip)(f"needs {what}")
+
+
+def needs(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            missing(program)
+
+
+def cage():
+    """Words to put before a command, which then has no network but loopback: a regression could reach nobody."""
+    needs("unshare", "ip")
+    as_root = ["--map-root-user"] if os.geteuid() else []
+    words = ["unshare", "--net", *as_root, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    if subprocess.run([*words, "true"], capture_output=True).returncode:
+        missing("a network namespace")
+    return words
 
 
 def named_below(pid, name):
@@ -39,7 +61,9 @@ def named_below(pid, name):
 class Cluster:
     def __init__(self):
         self.address = None
-        self.env = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(16)}  # a driver needs these
+        self._leases = tempfile.TemporaryDirectory()  # its GPUs are make-believe, and no other cluster's
+        self.env = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(16)}  # a sweep needs these
+        self.env["SWEEP_GPU_LEASES"] = self._leases.name
         self.nodes = []
 
     def add_node(self, cpus=2, gpus=0, resources=None, host=None, env=None):
@@ -69,6 +93,7 @@ class Cluster:
             node.terminate()
         for node in self.nodes:
             node.wait(60)
+        self._leases.cleanup()
 
 
 def without_gpu_choice(env):

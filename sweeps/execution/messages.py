@@ -1,11 +1,10 @@
-"""What the executor, the gateway and the attempts say to each other, besides the events."""
+"""What the back end, its Ray driver and the node tasks say to each other, besides the events."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sweeps.core.job import Job, Resources
 from sweeps.execution.worker.environment import Shell
-from sweeps.execution.worker.link import Append as Append
 
 
 class ClusterError(RuntimeError):
@@ -14,7 +13,7 @@ class ClusterError(RuntimeError):
 
 @dataclass(frozen=True)
 class RaySettings:
-    """The executor's first message to a gateway."""
+    """The back end's first message to a Ray driver."""
 
     address: str | None  # None: start an embedded Ray
     shell: Shell
@@ -30,6 +29,7 @@ class Machine:
     resources: Mapping[str, float]
     count: int = 1
     defect: str = ""  # why it cannot run trials
+    name: str = ""  # of a live node, and of no other
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class ClusterState:
 
 @dataclass(frozen=True)
 class Refusal:
-    """The gateway could not start or join Ray."""
+    """The Ray driver could not start or join Ray."""
 
     reason: str
 
@@ -50,8 +50,10 @@ class Refusal:
 class Launch:
     job: Job
     resources: Mapping[str, float]  # on each node, by Ray's names
-    nodes: tuple[str, ...]  # where the scheduler saw room
+    nodes: tuple[str, ...]  # where the placement saw room
     threads: int
+    pinned: bool = False  # Ray may not choose other nodes
+    excluded: frozenset[tuple[str, str | None]] = frozenset()  # GPUs, each as its node's name and its own
 
 
 @dataclass(frozen=True)
@@ -67,34 +69,36 @@ class Placed:
 
     number: int
     nodes: tuple[str, ...]
+    shares_folder: bool
 
 
 @dataclass(frozen=True)
-class Clearing:
-    """A trial lost its worker, so Ray counts its GPUs as free while its processes are still ending."""
+class Recall:
+    """Asks for a launch to be undone. It is sent back if the command had not started."""
 
     number: int
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """The argument of an attempt: one node's part in a trial."""
+    """The argument of a node task: one node's part in a trial."""
 
     launch: Launch
     rank: int
-    gateway: tuple[str, int]
-    ticket: bytes  # proves to the gateway who is calling
+    driver: tuple[str, int]
+    ticket: bytes  # proves to the driver who is calling
     process_mark: str
+    node_names: Mapping[str, str]  # by node id, of the nodes that have an excluded GPU
+    reports_memory: bool
     shell: Shell
     marker: str | None  # a file in the trial's folder, seen only where that folder is shared; None: it is
-    workdir_witness: tuple[str, int, int] | None  # see shipping.witness; None: the workdir is shared
-    shipped_workdir: str | None = None  # relative to the runtime environment's folder
+    workdir_witness: tuple[str, int, int] | None  # see workdir_upload.witness; None: the workdir is shared
+    uploaded_workdir: str | None = None  # relative to the runtime environment's folder
 
 
 @dataclass(frozen=True)
 class Hello:
     node_id: str
-    node_name: str
     address: str
     devices: tuple[str, ...]
     port: int
@@ -102,8 +106,15 @@ class Hello:
 
 
 @dataclass(frozen=True)
+class MemoryHeld:
+    """By a trial's processes on one node."""
+
+    share: float  # of the node's memory
+
+
+@dataclass(frozen=True)
 class NeedsWorkdir:
-    """An attempt's answer when its node cannot see the workdir and was sent no copy."""
+    """A node task's answer when its node cannot see the workdir and was sent no copy."""
 
     node_id: str
 
@@ -114,4 +125,4 @@ class Go:
 
     master_addr: str
     port: int
-    files: Mapping[str, bytes] = field(default_factory=dict)  # of an earlier attempt, for a node that lacks them
+    files: Mapping[str, bytes] = field(default_factory=dict)  # of an earlier stretch, for a node that lacks them

@@ -16,7 +16,9 @@ from sweeps.execution.ray_backend.backend import open_ray_backend
 from sweeps.store import open_sweep
 from tests.clusters import Cluster, two_hosts, wait_until
 from tests.execution.conftest import environment, joined
-from tests.execution.trials import Trials, shell
+from tests.execution.trials import Trials, hold, release, shell
+
+pytestmark = pytest.mark.slow
 
 LOSS = {"metric": "loss", "objective": "minimize"}
 
@@ -41,6 +43,58 @@ def test_ray_address_is_joined_and_a_cluster_that_is_gone_is_an_error(tmp_path):
             assert trials.finished(job).lost
             with pytest.raises(ClusterError, match="is gone"):
                 trials.run(shell("echo loss: 0.5"))
+
+
+def test_a_private_cluster_obeys_only_its_token(tmp_path):
+    with Cluster() as cluster, environment(RAY_AUTH_MODE=None, RAY_AUTH_TOKEN=None, HOME=str(tmp_path)):
+        del cluster.env["RAY_AUTH_MODE"]  # as the docs start it
+        cluster.add_node()
+        with joined(cluster, tmp_path) as trials:
+            assert trials.run(shell("echo loss: 0.5")).value == 0.5
+        for token in (None, "another"):
+            with (
+                environment(RAY_AUTH_TOKEN=token),
+                open_ray_backend(cluster.address) as backend,
+                pytest.raises(SpecError, match="token"),
+            ):
+                backend.expect([Resources()])
+
+
+def test_a_node_with_no_cpus_gets_no_trial_though_its_gpu_is_free(tmp_path):
+    with Cluster() as cluster:
+        cluster.add_node(cpus=0, gpus=1, env={"CUDA_VISIBLE_DEVICES": "0"})
+        cluster.add_node(cpus=1, gpus=1, env={"CUDA_VISIBLE_DEVICES": "1"})
+        with joined(cluster, tmp_path) as trials:
+            release(trials, jobs := [hold(trials, Resources(gpus=1)) for _ in range(2)])
+            assert [trials.started(job).devices for job in jobs] == [("1",)] * 2
+
+
+def as_a_stock_node(folder):
+    """The environment of a node whose workers, like those of `ray start`, were not told its GPUs."""
+    (folder / "sitecustomize.py").write_text("import os; os.environ.pop('SWEEP_NODE_GPUS', None)")
+    return {"PYTHONPATH": str(folder)}
+
+
+def test_where_ray_names_the_gpus_one_can_still_be_set_aside(tmp_path):
+    with Cluster() as cluster:
+        cluster.add_node(gpus=3, env=as_a_stock_node(tmp_path))
+        with joined(cluster, tmp_path) as trials:
+            first = trials.started(job := hold(trials, Resources(gpus=1)))
+            release(trials, [job])
+            assert trials.backend.exclude(first.node, *first.devices)
+            jobs = [hold(trials, Resources(gpus=1), "second") for _ in range(2)]
+            assert {trials.started(job).devices[0] for job in jobs} == {"0", "1", "2"} - set(first.devices)
+            release(trials, jobs, "second")
+            assert first.devices[0] not in trials.started(hold(trials, Resources(gpus=2))).devices
+
+
+def test_of_the_trials_that_ray_ends_for_memory_only_the_largest_is_to_blame():
+    from sweeps.execution.ray_backend.job_tasks import ended_for_memory
+
+    greedy, neighbour = (ended_for_memory(number, {1: 0.6, 2: 0.02}) for number in (1, 2))
+    assert (greedy.outcome, neighbour.outcome, neighbour.blameless) == ("oom", "interrupted", True)
+    elsewhere = ended_for_memory(1, {1: 0.001})  # it costs a retry, or a node that stays full would never let go
+    assert (elsewhere.outcome, elsewhere.lost, elsewhere.blameless) == ("interrupted", True, False)
 
 
 def test_nodes_with_another_version_or_none_are_named(tmp_path):
@@ -101,16 +155,16 @@ def test_every_cell_completes_once_while_nodes_leave_and_join(tmp_path):
     with Cluster() as cluster:
         nodes = [cluster.add_node(gpus=1, env={"CUDA_VISIBLE_DEVICES": device}) for device in "012"]
         command = [sys.executable, "-m", "sweeps", "run", "s.yaml", "--address", cluster.address]
-        driver = subprocess.Popen(command, cwd=tmp_path, env={**os.environ, **cluster.env})
+        controller = subprocess.Popen(command, cwd=tmp_path, env={**os.environ, **cluster.env})
         try:
             wait_until(lambda: len(list(tmp_path.glob("on?"))) == 3, 120)
             cluster.remove_node(nodes[2])
             cluster.add_node(gpus=1, env={"CUDA_VISIBLE_DEVICES": "3"})
             wait_until((tmp_path / "on3").exists, 120)
             (tmp_path / "go").touch()
-            assert driver.wait(120) == 0
+            assert controller.wait(120) == 0
         finally:
-            driver.kill()
+            controller.kill()
     records = open_sweep("s", tmp_path / "results").records
     assert sorted(record.params["x"] for record in records if record.outcome == "complete") == [*range(1, 9)]
     assert [record.devices for record in records if record.outcome != "complete"] == [["2"]]

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,18 +12,21 @@ from pathlib import Path
 import pytest
 
 from sweeps.core.errors import SpecError
+from sweeps.core.events import Started
 from sweeps.core.job import Resources
 from sweeps.execution.ray_backend.backend import open_ray_backend
-from tests.clusters import named_below
+from tests.clusters import cage, named_below, needs, wait_until
 from tests.execution.conftest import environment
-from tests.execution.trials import TREE, Trials, output_of, shell, survivors, tree_in
+from tests.execution.trials import TREE, Trials, hold, output_of, release, shell, survivors, tree_in
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 ONE_TRIAL = """
 import sys
 sys.path.remove("")  # as for the `sweep` command
 import os, pathlib, resource, signal
-from sweeps.execution import open_executor
+from sweeps.execution.ray_backend.backend import open_ray_backend
 from tests.execution.trials import Trials, shell
 
 def state():
@@ -32,14 +34,14 @@ def state():
     return dict(os.environ), handlers, resource.getrlimit(resource.RLIMIT_NOFILE), sorted(os.listdir("/dev/fd"))
 
 def one_trial():
-    with open_executor() as executor:
-        assert Trials(executor, pathlib.Path.cwd()).run(shell("echo loss: 0.5")).value == 0.5
+    with open_ray_backend() as backend:
+        assert Trials(backend, pathlib.Path.cwd()).run(shell("echo loss: 0.5")).value == 0.5
 """
 
 
 def run_python(source, folder, prefix=(), **env):
     script = ONE_TRIAL + textwrap.dedent(source)
-    env = {**os.environ, "PYTHONPATH": str(ROOT), **env}
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])), **env}
     done = subprocess.run([*prefix, sys.executable, "-c", script], cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
@@ -53,8 +55,8 @@ def test_it_leaves_the_caller_the_home_and_the_temporary_folder_as_they_were(tmp
     source = """
         import glob, psutil
         before = state()
-        with open_executor() as executor:
-            assert Trials(executor, pathlib.Path.cwd()).run(shell("echo loss: 0.5")).value == 0.5
+        with open_ray_backend() as backend:
+            assert Trials(backend, pathlib.Path.cwd()).run(shell("echo loss: 0.5")).value == 0.5
             scratch = psutil.Process().children()[0].children()[0].cwd()
             assert glob.glob(scratch + "/session_*")
         assert state() == before and not os.path.exists(scratch)
@@ -65,17 +67,82 @@ def test_it_leaves_the_caller_the_home_and_the_temporary_folder_as_they_were(tmp
     assert not [*home.iterdir(), *long_folder.iterdir()]
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_it_neither_listens_nor_connects_beyond_loopback(tmp_path):
-    # With no way out, a regression could reach nobody.
-    cage = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    if not shutil.which("unshare") or subprocess.run([*cage, "true"], capture_output=True).returncode:
-        pytest.skip("needs a network namespace")
+    needs("strace")
     calls = "trace=connect,bind,sendto,sendmmsg"
-    run_python("one_trial()", tmp_path, [*cage, "strace", "-f", "--seccomp-bpf", "-o", "calls", "-e", calls])
+    run_python("one_trial()", tmp_path, [*cage(), "strace", "-f", "--seccomp-bpf", "-o", "calls", "-e", calls])
     addresses = re.findall(r'inet_(?:addr|pton)\((?:AF_INET6, )?"([^"]+)"', (tmp_path / "calls").read_text())
     assert len(addresses) > 10
+    assert "htons(53)" not in (tmp_path / "calls").read_text(), "a resolver on loopback would pass the question on"
     assert set(addresses) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del node.Node.start_api_server",
+        "node.Node.start_head_processes = lambda self: services.start_ray_process(['touch', MARK], 'reporter', False)",
+    ],
+)
+def test_a_ray_that_cannot_be_kept_quiet_is_not_started(tmp_path, change):
+    source = f"""
+        from ray._private import node, services
+        from sweeps.execution.ray_backend import compat
+        import tempfile
+        MARK = os.path.abspath("started")
+        {change}
+        try:
+            with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+                compat.start_node(scratch, alone=True)
+        except compat.ClusterError as error:
+            print(error)
+    """
+    said = run_python(source, tmp_path, cage(), RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_TOKEN="test").stdout
+    assert "so that it contacts nobody" in said and not (tmp_path / "started").exists()
+
+
+def test_a_missing_private_call_costs_only_its_feature(tmp_path, cluster):
+    source = f"""
+        import ray
+        from sweeps.core.events import Notice
+        ray.init({cluster.address!r}, log_to_driver=False)
+        del ray._private.state.GlobalState.get_cluster_config
+        with open_ray_backend() as backend:
+            trials = Trials(backend, pathlib.Path.cwd())
+            assert trials.run(shell("echo loss: 0.5")).value == 0.5
+            print(*trials.events[None], sep="\\n")
+    """
+    said = run_python(source, tmp_path, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", **cluster.env).stdout
+    assert said.count("Notice(") == 1 and "cannot see what an autoscaler could start" in said
+
+
+def test_every_process_writes_to_the_debug_log(tmp_path):
+    run_python("one_trial()", tmp_path, SWEEP_DEBUG_LOG=str(tmp_path / "debug.log"))
+    writers = set(re.findall(r" ([\w-]+)\[\d+\] ", (tmp_path / "debug.log").read_text()))
+    assert writers >= {"watchdog", "ray-driver", "worker"}
+
+
+def test_a_paused_trial_gets_its_grace_and_comes_again_under_its_number(trials):
+    job = trials.submit(shell("trap 'sleep 5; touch saved; exit' TERM; echo loss: 0.9; sleep 600 & wait"), grace=60)
+    trials.until(lambda: trials.points(job))
+    trials.backend.stop(job.number, "paused")
+    assert trials.finished(job).outcome == "paused"
+    job = trials.again(job, command=shell("test -e saved && echo loss: 0.5; sleep 600"))
+    trials.until(lambda: any(point.value == 0.5 for point in trials.points(job)))
+    trials.backend.stop(job.number, "cancelled")
+    assert trials.finished(job).outcome == "cancelled"
+
+
+def test_more_trials_run_as_soon_as_the_limit_is_raised(trials):
+    jobs = [hold(trials, Resources()) for _ in range(3)]
+    trials.started(jobs[1])
+    assert not trials.seen(jobs[2], Started)
+    trials.backend.set_parallel(3)
+    try:
+        trials.started(jobs[2])
+    finally:
+        trials.backend.set_parallel(2)
+    release(trials, jobs)
 
 
 def test_the_callers_own_ray_is_used_and_left_running(tmp_path, cluster):
@@ -95,7 +162,9 @@ def test_logical_gpus_more_slots_than_cores_and_leaving_with_trials_running(tmp_
     slots = min(os.cpu_count(), 2) + 1
     resources = json.dumps({"CPU": slots - 1, "GPU": 2})
     with (
-        environment(RAY_OVERRIDE_RESOURCES=resources, CUDA_VISIBLE_DEVICES="6,3"),
+        environment(
+            SWEEP_GPU_LEASES=str(tmp_path / "leases"), RAY_OVERRIDE_RESOURCES=resources, CUDA_VISIBLE_DEVICES="6,3"
+        ),
         open_ray_backend(parallel=slots) as backend,
     ):
         trials = Trials(backend, tmp_path)
@@ -113,20 +182,21 @@ def test_logical_gpus_more_slots_than_cores_and_leaving_with_trials_running(tmp_
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
-def test_only_the_allowed_cores_and_no_invented_gpus(tmp_path):
+def test_only_the_allowed_cores_and_no_invented_gpus(tmp_path, cards):
     source = """
         from sweeps.core.errors import SpecError
-        from sweeps.core.events import Needs
+        from sweeps.core.job import Resources
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        with open_executor() as executor:
+        with open_ray_backend() as backend:
             try:
-                executor.expect([Needs(cpus=2)])
+                backend.expect([Resources(cpus=2)])
             except SpecError as error:
-                print(error, executor.has_gpus)
+                print(error, *backend.events(0), backend.has_gpus)
     """
     said = run_python(source, tmp_path, CUDA_VISIBLE_DEVICES="0").stdout
     assert "has 1 node with 1 CPU." in said
-    assert said.split()[-1] == str(os.path.exists("/dev/nvidiactl"))
+    assert said.split()[-1] == "False"
+    assert "No GPU was found, though CUDA_VISIBLE_DEVICES is" in said and "may train on the CPU" in said
 
 
 def test_a_dead_ray_costs_only_the_trial_that_was_running(tmp_path):
@@ -144,5 +214,5 @@ def test_a_dead_ray_costs_only_the_trial_that_was_running(tmp_path):
 def test_leaving_before_ray_is_up_leaves_nothing():
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch, environment(TMPDIR=scratch):
         with open_ray_backend():
-            pass
+            wait_until(lambda: list(Path(scratch).glob("sweep-*/session_*")), what="Ray to begin")
         assert not os.listdir(scratch)

@@ -1,7 +1,7 @@
 """A cluster of three nodes with two logical GPUs each."""
 
 import itertools
-import json
+import os
 from pathlib import Path
 
 import pytest
@@ -11,12 +11,12 @@ from sweeps.core.events import Started
 from sweeps.core.job import LATE_VALUES, Resources
 from tests.clusters import Cluster
 from tests.execution.conftest import joined
-from tests.execution.test_trainer import SURROUNDINGS, assert_as_from_the_shell
-from tests.execution.trials import TREE, Trials, output_of, python, shell, survivors, tree_in
+from tests.execution.trials import TREE, Trials, hold, output_of, python, release, shell, survivors, tree_in
+
+pytestmark = pytest.mark.slow
 
 # Each node has its own device numbers, as if its owner had chosen them, so that a number names a GPU.
 DEVICES = ("4,5", "10,11", "20,21")
-HOLD = 'echo "on [$CUDA_VISIBLE_DEVICES]"; until [ -e "$GATE" ]; do sleep 0.05; done; echo loss: 0.5'
 TWO_NODES = Resources(gpus=1, nodes=2)
 
 
@@ -34,56 +34,45 @@ def trials(backend, tmp_path):
     return Trials(backend, tmp_path)
 
 
-def hold(trials, needs, gate="gate"):
-    return trials.submit(shell(HOLD), resources=needs, env={"GATE": gate})
-
-
-def release(trials, orders, gate="gate"):
-    (trials.folder / gate).touch()
-    assert {trials.finished(job).outcome for job in orders} == {"complete"}
-
-
 def fill(trials, needs):
     trials.backend.expect([needs])
-    orders = []
+    jobs = []
     while trials.backend.has_room():
-        orders.append(hold(trials, needs))
-    return orders
+        jobs.append(hold(trials, needs))
+    return jobs
 
 
 def test_every_whole_gpu_trial_has_a_gpu_to_itself(trials):
     assert trials.backend.has_gpus
-    orders = fill(trials, Resources(gpus=1))
-    devices = [trials.started(job).devices for job in orders]
+    jobs = fill(trials, Resources(gpus=1))
+    devices = [trials.started(job).devices for job in jobs]
     assert sorted(devices) == sorted((device,) for device in ",".join(DEVICES).split(","))
-    release(trials, orders)
-    assert [output_of(job).splitlines()[0] for job in orders] == [f"on [{one}]" for (one,) in devices]
+    release(trials, jobs)
+    assert [output_of(job).splitlines()[0] for job in jobs] == [f"on [{one}]" for (one,) in devices]
 
 
 def test_mixed_widths_never_share_a_gpu(trials):
     # mkdir fails if another trial holds the device.
     script = 'd=$(echo $CUDA_VISIBLE_DEVICES | tr , " "); mkdir $d && sleep 0.1 && rmdir $d && echo loss: 0.5'
     trials.backend.expect([Resources(gpus=1), Resources(gpus=2)])
-    orders = []
+    jobs = []
     for width in itertools.islice(itertools.cycle([1, 2, 1, 1, 2]), 30):
         trials.until(trials.backend.has_room)
-        orders.append(trials.submit(shell(script), resources=Resources(gpus=width)))
-    assert {trials.finished(job).outcome for job in orders} == {"complete"}
-    assert all(len(trials.started(job).devices) == job.resources.gpus for job in orders)
+        jobs.append(trials.submit(shell(script), resources=Resources(gpus=width)))
+    assert {trials.finished(job).outcome for job in jobs} == {"complete"}
+    assert all(len(trials.started(job).devices) == job.resources.gpus for job in jobs)
 
 
 def test_fractions_pack_onto_one_device(trials):
-    orders = [hold(trials, Resources(gpus=0.5)) for _ in range(2)]
-    assert trials.started(orders[0]).devices == trials.started(orders[1]).devices
-    release(trials, orders)
+    jobs = [hold(trials, Resources(gpus=0.5)) for _ in range(2)]
+    assert trials.started(jobs[0]).devices == trials.started(jobs[1]).devices
+    release(trials, jobs)
 
 
-def test_a_trial_without_gpus_sees_none_and_is_not_nice(trials, tmp_path):
-    job = trials.submit(python(SURROUNDINGS))
+def test_a_trial_without_gpus_sees_none_and_is_not_nice(trials):
+    job = trials.submit(shell('echo "[$CUDA_VISIBLE_DEVICES]" $(nice)'))
     trials.finished(job)
-    seen = json.loads(output_of(job))
-    assert seen["env"]["CUDA_VISIBLE_DEVICES"] == ""
-    assert_as_from_the_shell(seen, tmp_path)
+    assert output_of(job) == f"[] {os.nice(0)}\n"
     assert sorted(path.name for path in Path(job.folder).iterdir()) == ["output.txt", "sweep-metrics.jsonl"]
 
 
@@ -150,3 +139,20 @@ def test_a_failure_on_one_node_ends_the_others(trials, tmp_path):
     assert (finished.outcome, finished.cause) == ("crashed", "node 1: exit status 2: ValueError: bad shard")
     assert not survivors(tree)
     release(trials, fill(trials, Resources(gpus=2)))  # its placement group is gone
+
+
+def test_a_two_node_trial_is_paused_and_goes_on(trials):
+    job = trials.submit(shell("echo loss: 0.9; sleep 600"), resources=TWO_NODES, stop_at=1)
+    assert trials.finished(job).outcome == "paused"
+    job = trials.again(job, command=shell("echo loss: 0.5"), stop_at=None)
+    assert (trials.finished(job).outcome, output_of(job).count("loss")) == ("complete", 2)
+
+
+def test_a_node_that_is_set_aside_gets_nothing(trials):
+    """Last, since it lasts."""
+    first = trials.started(job := hold(trials, Resources(gpus=2)))
+    release(trials, [job])
+    assert trials.backend.exclude(first.node)
+    jobs = [hold(trials, needs) for needs in [TWO_NODES, *[Resources(gpus=1)] * 6]]
+    release(trials, jobs)
+    assert not set(first.devices) & {device for job in jobs for device in trials.started(job).devices}

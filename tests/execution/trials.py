@@ -1,5 +1,6 @@
-"""Small trainers, and a stand-in for the driver's loop."""
+"""Small trainers, and a stand-in for the controller's loop."""
 
+import dataclasses
 import itertools
 import sys
 import textwrap
@@ -29,6 +30,8 @@ os.closerange(0, 3); os.execve("/bin/sleep", ["sleep", "600"], {})'
 echo "epoch 1 loss: 0.9"
 wait
 """
+
+HOLD = 'echo "on [$CUDA_VISIBLE_DEVICES]"; until [ -e "$GATE" ]; do sleep 0.05; done; echo loss: 0.5'
 
 _numbers = itertools.count()
 
@@ -72,6 +75,11 @@ class Trials:
         self.backend.submit(job := self.job(command, **fields))
         return job
 
+    def again(self, job, **changes):
+        del self.events[job.number]
+        self.backend.submit(job := dataclasses.replace(job, resume=True, **changes))
+        return job
+
     def take_events(self, timeout=0.05):
         for event in self.backend.events(timeout):
             assert not self.seen(event, Finished), "an event came after the last"
@@ -98,6 +106,15 @@ class Trials:
 
     def points(self, job):
         return [point for event in self.seen(job, Progress) for point in event.points]
+
+
+def hold(trials, needs, gate="gate", **fields):
+    return trials.submit(shell(HOLD), resources=needs, env={"GATE": gate}, **fields)
+
+
+def release(trials, jobs, gate="gate"):
+    (trials.folder / gate).touch()
+    assert {trials.finished(job).outcome for job in jobs} == {"complete"}
 
 
 def output_of(job, name="output.txt"):

@@ -1,18 +1,17 @@
 """What a Ray cluster has now, what its autoscaler could add, and which nodes can run trials."""
 
-import json
-import re
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import psutil
 import ray
-from ray.experimental import internal_kv
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 import sweeps
 from sweeps.execution.messages import ClusterState, Machine
+from sweeps.execution.ray_backend import compat
 
 _UNLIMITED = 1_000_000
 _FIRST_CHECK_LIMIT = 60  # seconds; a node that takes longer is counted once it has answered
@@ -36,14 +35,19 @@ def _installed_version() -> Callable[[], tuple[str | None, str]]:
 
 def worker_environment() -> dict[str, Any]:
     """A stock worker makes itself nice, which its trainer would inherit and could not undo."""
-    is_nice = ray._private.state.state.get_system_config().get("worker_niceness") != 0
-    return {"env_vars": {"RAY_worker_niceness": "0"}} if is_nice else {}
+    return {"env_vars": {"RAY_worker_niceness": "0"}} if compat.workers_are_nice() else {}
+
+
+def local_raylets() -> dict[psutil.Process, list[str]]:
+    """With their command lines."""
+    commands = {process: process.info["cmdline"] or [""] for process in psutil.process_iter(["cmdline"])}
+    return {process: words for process, words in commands.items() if os.path.basename(words[0]) == "raylet"}
 
 
 def raylet_watch() -> Callable[[], bool]:
     """Tells whether the node that this driver is attached to lives. Ray takes up to a minute to notice."""
     flag = f"--node_id={ray.get_runtime_context().get_node_id()}"
-    raylets = [process for process in psutil.process_iter(["cmdline"]) if flag in (process.info["cmdline"] or ())]
+    raylets = [process for process, words in local_raylets().items() if flag in words]
 
     def lives() -> bool:
         try:
@@ -54,29 +58,36 @@ def raylet_watch() -> Callable[[], bool]:
     return lives
 
 
-class Surveyor:
+class ClusterWatcher:
     def __init__(self, embedded: bool, runtime_env: dict[str, Any]) -> None:
         self._embedded = embedded
         self._probe = ray.remote(num_cpus=0, max_retries=0, runtime_env=runtime_env or None)(_installed_version())
         self._probes: dict[str, Any] = {}
         self._defects: dict[str, str] = {}
+        self.names: dict[str, str] = {}  # by node id
 
-    def census(self, wait: bool = False) -> ClusterState:
+    def state(self, wait: bool = False) -> ClusterState:
         """A node is counted once it has said which `sweep` it has."""
         nodes = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
+        for node_id in sorted(nodes.keys() - self.names.keys()):
+            host = nodes[node_id]["NodeManagerHostname"]
+            is_taken = any(self.names.get(other) == host for other in nodes)  # one machine may run several
+            self.names[node_id] = f"{host}-{node_id[:6]}" if is_taken else host
         if self._embedded:
             self._defects = dict.fromkeys(nodes, "")
         else:
             self._check(nodes, _FIRST_CHECK_LIMIT if wait else 0)
         machines = (
-            Machine(node_id, node["Resources"], defect=self._defects[node_id])
+            Machine(node_id, node["Resources"], defect=self._defects[node_id], name=self.names[node_id])
             for node_id, node in nodes.items()
             if node_id in self._defects
         )
         if self._embedded:
             return ClusterState(tuple(machines))
-        on_demand = _on_demand()
-        return ClusterState(tuple(machines), on_demand, may_grow=bool(on_demand) or _has_older_autoscaler())
+        on_demand = tuple(
+            Machine(name, has, _UNLIMITED if most < 0 else most) for name, has, most in compat.node_kinds()
+        )
+        return ClusterState(tuple(machines), on_demand, may_grow=bool(on_demand) or compat.has_older_autoscaler())
 
     def _check(self, nodes: dict[str, dict[str, Any]], timeout: float) -> None:
         for node_id in nodes.keys() - self._defects.keys() - self._probes.keys():
@@ -104,22 +115,6 @@ def _defect(node: str, version: str | None, python: str) -> str:
         return ""
     has = f"has sweep {version}" if version else "does not have sweep installed"
     return (
-        f"Node {node} {has} ({python}), while the driver has sweep {sweeps.__version__} ({sys.executable}). "
-        "Install the driver's version for the Python that runs Ray on every node."
+        f"Node {node} {has} ({python}), while the controller has sweep {sweeps.__version__} ({sys.executable}). "
+        "Install the controller's version for the Python that runs Ray on every node."
     )
-
-
-def _on_demand() -> tuple[Machine, ...]:
-    config = ray._private.state.state.get_cluster_config()
-    return tuple(
-        Machine(group.name, dict(group.resources), _UNLIMITED if group.max_count < 0 else group.max_count)
-        for group in (config.node_group_configs if config else ())
-        if group.max_count
-    )
-
-
-def _has_older_autoscaler() -> bool:
-    """A fixed cluster publishes the same status, with a made-up type `node_ID` for each node."""
-    status = json.loads(internal_kv._internal_kv_get(b"__autoscaling_status") or "{}")
-    types = (status.get("autoscaler_report") or {}).get("active_nodes") or ()
-    return any(not re.fullmatch(r"node_[0-9a-f]+", name) for name in types)

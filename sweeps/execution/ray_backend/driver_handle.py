@@ -1,6 +1,6 @@
-"""The executor's end of a gateway.
+"""The back end's handle on its Ray driver.
 
-A gateway is normally a process of its own: Ray kills a driver that loses its node, and changes the signal handlers,
+The driver is normally a process of its own: Ray kills a driver that loses its node, and changes the signal handlers,
 limits and logging of any process that it starts in. Only with the caller's own Ray is it a thread.
 """
 
@@ -22,12 +22,12 @@ def callers_ray_is_up() -> bool:
     return bool(ray and hasattr(ray, "is_initialized") and ray.is_initialized())
 
 
-class ProcessLink:
+class DriverProcess:
     def __init__(self, settings: RaySettings) -> None:
         ours, theirs = socket.socketpair()
         self._log = _anonymous_file()
         with theirs:
-            self._keeper = subprocess.Popen(
+            self._watchdog = subprocess.Popen(
                 processes.python_calling("ray_backend.driver_main", theirs.fileno(), os.getpid()),
                 cwd="/",
                 env=processes.able_to_import_us(settings.shell.env),
@@ -46,14 +46,14 @@ class ProcessLink:
         return "\n".join(text.strip().splitlines()[-5:])
 
     def close(self) -> None:
-        """Returns when everything that the gateway started is gone."""
+        """Returns when everything that the driver started is gone."""
         self.channel.close()
-        self._keeper.terminate()
-        self._keeper.wait()
+        self._watchdog.terminate()
+        self._watchdog.wait()
         self._log.close()
 
 
-class ThreadLink:
+class DriverThread:
     def __init__(self, settings: RaySettings) -> None:
         from sweeps.execution.ray_backend import ray_driver
 
@@ -68,7 +68,7 @@ class ThreadLink:
                 except Exception as error:
                     self._error = f"{type(error).__name__}: {error}"
 
-        self._thread = threading.Thread(target=serve, name="sweep-gateway", daemon=True)
+        self._thread = threading.Thread(target=serve, name="sweep-ray-driver", daemon=True)
         self._thread.start()
 
     def last_words(self) -> str:
@@ -81,5 +81,5 @@ class ThreadLink:
 
 def _anonymous_file() -> IO[bytes]:
     if hasattr(os, "memfd_create"):  # needs no writable folder and no free disk
-        return open(os.memfd_create("sweep-gateway-log"), "r+b")
+        return open(os.memfd_create("sweep-ray-driver-log"), "r+b")
     return tempfile.TemporaryFile()

@@ -1,30 +1,41 @@
-"""A gateway's own process: starts the embedded Ray or joins a cluster, then serves."""
+"""The Ray driver's own process: starts the embedded Ray or joins a cluster, then serves."""
 
+import functools
 import logging
 import os
 import secrets
 import socket
 import sys
 import traceback
-from collections.abc import Mapping
 from typing import Any
 
+from sweeps.core.debug import start_debug_log
 from sweeps.execution.channel import Channel
 from sweeps.execution.messages import ClusterError, RaySettings, Refusal
 from sweeps.execution.ray_backend import compat, watchdog
 
+log = logging.getLogger(__name__)
+
 _ANSWER_LIMIT = 5  # seconds; Ray itself would try for minutes
-_OF_ANOTHER_RAY = ("RAY_ADDRESS", "RAY_AUTH_TOKEN_PATH", "RAY_REDIS_ADDRESS", "RAY_JOB_CONFIG_JSON_ENV_VAR")
+_OF_ANOTHER_RAY = (
+    "RAY_ADDRESS",
+    "RAY_AUTH_TOKEN_PATH",
+    "RAY_REDIS_ADDRESS",
+    "RAY_JOB_CONFIG_JSON_ENV_VAR",
+    "RAY_RUNTIME_ENV_HOOK",
+)
 
 
 def main() -> None:
-    descriptor, driver = map(int, sys.argv[1:])
+    descriptor, controller = map(int, sys.argv[1:])
     os.set_inheritable(descriptor, False)
-    scratch = watchdog.fork_kept(driver, inherited=[descriptor])
+    scratch = watchdog.fork_watched(controller, inherited=[descriptor])
+    start_debug_log("ray-driver")
     os.chdir(scratch)  # workers import from the driver's current folder, which must not be the user's
     try:
         _serve(Channel(socket.socket(fileno=descriptor)), scratch)
     except Exception:
+        log.debug("the Ray driver failed", exc_info=True)
         traceback.print_exc()
     os._exit(0)  # Ray's exit handlers sleep, and hang if its head is gone
 
@@ -38,11 +49,12 @@ def _serve(backend: Channel, scratch: str) -> None:
         if settings.address:
             _join(settings.address)
     except Exception as error:
+        log.debug("no Ray", exc_info=True)
         backend.send(Refusal(str(error) or type(error).__name__))
         return
     from sweeps.execution.ray_backend.ray_driver import RayDriver
 
-    RayDriver(backend, settings, (lambda: compat.is_healthy(node)) if node else None).serve()
+    RayDriver(backend, settings, (lambda: not compat.dead_processes(node)) if node else None).serve()
 
 
 def _start_embedded(settings: RaySettings, scratch: str) -> Any:
@@ -50,20 +62,17 @@ def _start_embedded(settings: RaySettings, scratch: str) -> Any:
         os.environ.pop(name, None)
     # Other users of this machine can reach loopback too. This token is never written to a file.
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-    compat.prepare_environment()
+    node = compat.start_node(scratch, first_workers=functools.partial(_likely_slots, settings), alone=True)
     import ray
 
-    node = compat.start_node(scratch, first_workers=lambda has: _likely_slots(settings, has), alone=True)
-    ray.init(node.gcs_address, log_to_driver=False, logging_level=logging.ERROR, _temp_dir=scratch, _skip_env_hook=True)
+    ray.init(node.gcs_address, log_to_driver=False, logging_level=logging.ERROR)
+    log.debug("started Ray %s at %s", ray.__version__, node.gcs_address)
     return node
 
 
-def _likely_slots(settings: RaySettings, resources: Mapping[str, float]) -> int:
-    cpus, gpus = resources.get("CPU", 1), resources.get("GPU", 0)
-    slots = [
-        gpus / needs.gpus if gpus and needs.gpus else cpus / (needs.cpus or 1) for needs in settings.needs_hint
-    ] or [gpus or cpus]
-    return max(1, int(min(max(slots), settings.parallel or cpus, cpus, 16)))
+def _likely_slots(settings: RaySettings, cpus: int, gpus: int) -> int:
+    slots = [gpus / needs.gpus if gpus and needs.gpus else cpus / (needs.cpus or 1) for needs in settings.needs_hint]
+    return max(1, int(min(max(slots, default=gpus or cpus), settings.parallel or cpus, cpus, 16)))
 
 
 def _join(address: str) -> None:
@@ -75,15 +84,18 @@ def _join(address: str) -> None:
     if address != "auto":
         _check_it_answers(address)
     compat.prepare_environment()
+    compat.show_token_if_any()
     import ray
-    from ray._private.services import find_node_ids
 
-    if not find_node_ids():
+    from sweeps.execution.ray_backend.cluster_state import local_raylets
+
+    if not local_raylets():
         raise ClusterError(
             "No Ray node runs on this machine. Run sweep on one of the cluster's nodes, or make this machine one "
             f"with `ray start --address {address} --num-cpus 0 --num-gpus 0`."
         )
     ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    log.debug("joined Ray %s at %s", ray.__version__, address)
 
 
 def _check_it_answers(address: str) -> None:

@@ -1,21 +1,20 @@
-"""Finds out which of the driver's folders a node can see, and stands in for those that it cannot."""
+"""Finds out which of the controller's folders a node can see, and stands in for those that it cannot."""
 
 import contextlib
 import glob
 import hashlib
-import logging
 import os
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 from sweeps.core.job import Job
 from sweeps.execution.messages import Assignment
+from sweeps.execution.ray_backend import compat
 
 RENEW_EVERY = 120  # seconds
 
 
-class Parcel(NamedTuple):
+class Upload(NamedTuple):
     uri: str
     workdir: str  # relative to the folder that was sent
 
@@ -43,20 +42,20 @@ def _sees(workdir: str, evidence: tuple[str, int, int]) -> bool:
     return found.st_ino == inode and changed in (0, found.st_ctime_ns)
 
 
-def local_places(assignment: Assignment, session_folder: str) -> dict[str, str] | None:
-    """The driver's paths that differ on this node. None if it needs a copy of the workdir and has none."""
+def local_places(assignment: Assignment) -> dict[str, str] | None:
+    """The controller's paths that differ on this node. None if it needs a copy of the workdir and has none."""
     job, moved = assignment.launch.job, {}
     if assignment.workdir_witness and not _sees(job.workdir, assignment.workdir_witness):
-        if assignment.shipped_workdir is None:
+        if assignment.uploaded_workdir is None:
             return None
         root = os.getcwd()  # Ray starts a worker in its runtime environment's folder
-        moved[job.workdir] = os.path.normpath(os.path.join(root, assignment.shipped_workdir))
-        if assignment.shipped_workdir != ".":
-            moved[job.workdir.removesuffix(f"/{assignment.shipped_workdir}")] = root
+        moved[job.workdir] = os.path.normpath(os.path.join(root, assignment.uploaded_workdir))
+        if assignment.uploaded_workdir != ".":
+            moved[job.workdir.removesuffix(f"/{assignment.uploaded_workdir}")] = root
     if assignment.marker and not os.path.exists(os.path.join(job.folder, assignment.marker)):
         trials_folder, name = os.path.split(job.folder)
         sweep = hashlib.sha256(os.fsencode(trials_folder)).hexdigest()[:12]
-        moved[job.folder] = os.path.join(session_folder, "sweep-trials", sweep, name)
+        moved[job.folder] = os.path.join(compat.session_folder(), "sweep-trials", sweep, name)
     elif moved:
         moved[job.folder] = job.folder  # though it may lie inside the workdir
     return moved
@@ -66,22 +65,14 @@ def shares_folder(job: Job, moved: dict[str, str]) -> bool:
     return moved.get(job.folder, job.folder) == job.folder
 
 
-def upload(job: Job) -> Parcel:
-    """Ray takes a local folder only for a whole job, which starts before we know that any node needs it."""
-    from ray._private.runtime_env.working_dir import upload_working_dir_if_needed
-
+def upload(job: Job) -> Upload:
     root = _folder_to_send(job)
-    with tempfile.TemporaryDirectory() as scratch:
-        wanted = {"working_dir": root, "excludes": _results_inside(root, job)}
-        sent = upload_working_dir_if_needed(wanted, True, scratch, logging.getLogger("ray"))
-    return Parcel(sent["working_dir"], os.path.relpath(job.workdir, root))
+    return Upload(compat.upload_folder(root, _results_inside(root, job)), os.path.relpath(job.workdir, root))
 
 
-def renew(parcel: Parcel) -> None:
+def renew(sent: Upload) -> None:
     """Ray drops an upload that no job names after ten minutes, and a node may join later than that."""
-    from ray._private.runtime_env.packaging import pin_runtime_env_uri
-
-    pin_runtime_env_uri(parcel.uri, expiration_s=5 * RENEW_EVERY)
+    compat.keep_upload(sent.uri, 5 * RENEW_EVERY)
 
 
 def _folder_to_send(job: Job) -> str:

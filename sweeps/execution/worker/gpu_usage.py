@@ -1,54 +1,34 @@
 """Peak memory and mean utilisation of a trial's GPUs, where NVML answers."""
 
-import contextlib
-import functools
+import os
 from collections.abc import Sequence
 from typing import Any
 
-from sweeps.execution import processes
-
-
-@functools.cache
-def _nvml() -> Any:
-    try:
-        import pynvml
-
-        pynvml.nvmlInit()
-    except Exception:
-        return None
-    return pynvml
+from sweeps.execution import gpus, processes
 
 
 class GpuMeter:
-    """A GPU that trials share reports only the memory of this trial's processes, and no utilisation."""
+    """Make it before the command starts. A GPU that trials share reports no utilisation."""
 
     def __init__(self, devices: Sequence[str], whole: bool) -> None:
-        self._nvml: Any = _nvml() if devices else None
-        self._devices, self._whole = devices, whole
-        self._peak_bytes: int | None = None
+        found = gpus.find_gpus({**os.environ, "CUDA_VISIBLE_DEVICES": ",".join(devices)}) if devices else []
+        self._handles = [handle for handle in map(gpus.handle_of, found) if handle]
+        self._whole = whole
+        self._before = [_used(handle) for handle in self._handles]
+        self._peak_bytes = 0
         self._busy: list[int] = []
 
     def sample(self, supervisor: int) -> None:
-        for device in self._devices if self._nvml else ():
-            with contextlib.suppress(self._nvml.NVMLError):
-                self._sample(self._handle(device), supervisor)
-
-    def _handle(self, device: str) -> Any:
-        if device.isdigit():
-            return self._nvml.nvmlDeviceGetHandleByIndex(int(device))
-        return self._nvml.nvmlDeviceGetHandleByUUID(device)
-
-    def _sample(self, handle: Any, supervisor: int) -> None:
-        if self._whole:
-            used = self._nvml.nvmlDeviceGetMemoryInfo(handle).used
-        else:
-            tree = processes.descendants(supervisor)
-            users = self._nvml.nvmlDeviceGetComputeRunningProcesses(handle)
+        tree = processes.descendants(supervisor) if self._handles else set()
+        for handle, before in zip(self._handles, self._before, strict=True):
+            users = gpus.ask("ComputeRunningProcesses", handle) or ()
             used = sum(user.usedGpuMemory or 0 for user in users if user.pid in tree)
-        if used:
-            self._peak_bytes = max(used, self._peak_bytes or 0)
-        if self._whole:
-            self._busy.append(self._nvml.nvmlDeviceGetUtilizationRates(handle).gpu)
+            if not used and (self._whole or (len(users) == 1 and not processes.is_alive(users[0].pid))):
+                # In a container NVML gives the host's process ids, or none. Then what the card has gained is ours.
+                used = _used(handle) - before
+            self._peak_bytes = max(used, self._peak_bytes)
+            if self._whole and (rates := gpus.ask("UtilizationRates", handle)):
+                self._busy.append(rates.gpu)
 
     @property
     def usage(self) -> dict[str, float]:
@@ -59,3 +39,7 @@ class GpuMeter:
         if self._busy:
             usage["gpu_utilization"] = round(sum(self._busy) / len(self._busy), 1)
         return usage
+
+
+def _used(handle: Any) -> int:
+    return (gpus.memory_of(handle) or (0, 0))[0]

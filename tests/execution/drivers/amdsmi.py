@@ -1,0 +1,19 @@
+"""A stand-in for AMD's library, with FAKE_AMD_CARDS cards."""
+
+import os
+from types import SimpleNamespace
+
+AmdSmiInitFlags = SimpleNamespace(INIT_AMD_GPUS=2)
+AmdSmiException = Exception
+
+
+def amdsmi_init(flags=None):
+    pass
+
+
+def amdsmi_shut_down():
+    pass
+
+
+def amdsmi_get_processor_handles():
+    return list(range(int(os.environ.get("FAKE_AMD_CARDS", 0))))
