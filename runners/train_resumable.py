@@ -10,7 +10,6 @@ import numpy as np
 sys.dont_write_bytecode = True  # this folder may be part of an installed package
 
 from digits import load_digits  # noqa: E402
-from recipe import command_line, read_settings  # noqa: E402
 from train_digits import Settings, Trainer  # noqa: E402
 
 
@@ -35,7 +34,11 @@ def load(trainer: Trainer, path: Path) -> int:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = command_line(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lr", type=float, default=0.04)
+    parser.add_argument("--weight_decay", type=float, default=0.0005)
+    parser.add_argument("--epochs", type=int, default=24)
+    parser.add_argument("--samples", type=int, default=8192, help="in each epoch")
     parser.add_argument("--output_dir", type=Path, required=True, help="where the checkpoints go")
     parser.add_argument("--resume_from", type=Path, help="a checkpoint to continue from")
     return parser.parse_args()
@@ -43,9 +46,21 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    settings = read_settings(Settings, arguments.yaml_config, arguments.config)
+    settings = Settings(
+        batch_size=64,
+        lr=arguments.lr,
+        lr_warmup_epochs=0,
+        enable_amp=False,
+        max_epochs=arguments.epochs,
+        momentum=0.9,
+        weight_decay=arguments.weight_decay,
+        hidden_units=64,
+        hidden_layers=6,
+        train_samples=arguments.samples,
+        valid_samples=arguments.samples // 2,
+    )
     train, valid = load_digits(settings.train_samples, settings.valid_samples)
-    trainer = Trainer(settings, arguments.seed)
+    trainer = Trainer(settings, seed=0)
     done = load(trainer, arguments.resume_from) if arguments.resume_from else 0
     arguments.output_dir.mkdir(parents=True, exist_ok=True)
     for epoch in range(done + 1, settings.max_epochs + 1):

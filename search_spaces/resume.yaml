@@ -1,13 +1,8 @@
 # Trials that lag are paused instead of ended, and go on from their checkpoint if they look better later.
-command: >-
-  ${sweep.python} ../runners/train_resumable.py
-  --yaml_config ${sweep.config} --config ${sweep.variant} --seed ${sweep.seed} --output_dir ${sweep.trial_dir}
-variants: configs/digits.yaml
-base: bs64
+command: ${sweep.python} ../runners/train_resumable.py ${args} --output_dir ${sweep.trial_dir}
 space:
   lr: {low: 0.001, high: 0.3, log: true}
   weight_decay: {low: 0.00001, high: 0.03, log: true}
-  max_epochs: 24
 objective: {metric: valid/acc, goal: maximize}
 pruner: auto
 resume:
