@@ -219,3 +219,7 @@ def test_an_unbracketed_winner():
     assert kinds([*rising, trial(3, outcome="diverged", value=None)], True) == []
     none = [trial(n, [1.0 + n], {"dropout": n / 10}) for n in range(3)]
     assert kinds(none, True, space={"dropout": [0.0, 0.1, 0.2]}) == []
+
+
+def test_trials_without_a_curve_have_no_length():
+    assert kinds([trial(number, curve=[]) for number in range(4)]) == []

@@ -35,7 +35,7 @@ def is_precise(results: Sequence[float]) -> bool:
     numbers = [Decimal(f"{value:.8g}") for value in set(results) if value and math.isfinite(value)]
     places = max((-int(number.as_tuple().exponent) for number in numbers), default=0)  # 0.5 was printed as 0.5000
     digits = [min(number.adjusted() + 1 + places, 6) for number in numbers]
-    return places > 2 and sum(count - 2 for count in digits if count > 3) >= 4
+    return places > 2 and sum(count - 2 if count > 3 else (count == 3) / 4 for count in digits) >= 4
 
 
 def same_curve(trials: Trials) -> Doubt | None:

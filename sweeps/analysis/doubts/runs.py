@@ -176,7 +176,7 @@ def short_run(trials: Trials) -> Doubt | None:
                 unlogged = record.evidence.stride or (0 if own_unit == "epoch" else total)
                 if length <= _SHORT * total and length + unlogged < total and not has_reason(record):
                     short[record.number] = record, f"{own_unit} {shown(length)} of {shown(total)}"
-            elif count > 1 and 2 * count > len(peers) and own_unit == unit and length <= _SHORT * usual:
+            elif count > 1 and 2 * count > len(peers) and own_unit == unit and 0 < length <= _SHORT * usual:
                 # A parameter that all the whole runs share may be what sets the length.
                 is_set = any(record.params.get(key) != value for key, value in common.items())
                 if not (has_reason(record) or (is_set and count < 8)):

@@ -14,6 +14,7 @@ from sweeps.definition import ranking
 from sweeps.definition.sweep import Sweep
 
 _NOISY = 0.12  # of the way that the curve came
+_NEAR = 0.05  # of the values tried: settings this close together count as one
 
 
 class _Run(NamedTuple):
@@ -144,32 +145,42 @@ def unbracketed(trials: Trials) -> Doubt | None:
 
 
 def _is_open(sweep: Sweep, best: ranking.Setting, group: list[TrialRecord], key: str, side: int) -> bool:
-    """Nothing was tried beyond the winner, and it is there by a trend, not by chance."""
+    """Nothing worse was tried beyond the winner, and it is there by a trend, not by chance."""
     value: Any = best.params.get(key)
-    tried = [record for record in group if is_number(record.params.get(key))]
-    if not is_number(value) or any(side * record.params[key] > side * value for record in tried):
-        return False
     is_all = side > 0 and key != sweep.roles.get("lr") and not getattr(sweep.space.parameters[key], "log", False)
-    if value == 0 or (value == 1 and (is_all or isinstance(value, int))):  # no dropout, all the data, one layer
-        return False
-    ranked = ranking.standings(sweep, tried)
+    if not is_number(value) or value == 0 or (value == 1 and (is_all or isinstance(value, int))):
+        return False  # nothing lies beyond no dropout, all the data or one layer
+    tried = [record for record in group if is_number(record.params.get(key))]
+    low, high = (end(record.params[key] for record in tried) for end in (min, max))
+    scale = math.log if low > 0 and high > 10 * low else float
+
+    def inward(params: dict[str, Any]) -> float:
+        """From the winner, as a share of all that was tried."""
+        return side * (scale(value) - scale(params[key])) / (scale(high) - scale(low))
+
+    def loss(one: ranking.Setting | TrialRecord) -> float:
+        return float(sweep.objective.loss(one.value if isinstance(one, TrialRecord) else one.means[metric]))
+
+    metric = sweep.objective.metric
+    curve = [point.value for point in best.record.curve if math.isfinite(point.value)]
+    luck = 3 * _jitter(curve) if len(curve) > 7 else 0
+    for record in (record for record in tried if side * record.params[key] > side * value):
+        if not ranking.has_result(record) or inward(record.params) < -_NEAR or loss(record) > loss(best) + luck:
+            return False
+    ranked = ranking.standings(sweep, tried) if low < high else []
     others = (key, *ranking.seed_keys(sweep))
     line = [one for one in ranked if ranking.setting_id(one.params, others) == ranking.setting_id(best.params, others)]
-
-    def loss(one: ranking.Setting) -> float:
-        return float(sweep.objective.loss(one.means[sweep.objective.metric]))
-
     is_controlled = len({one.params[key] for one in line}) > 2
-    chosen = sorted(line if is_controlled else ranked, key=lambda one: -side * one.params[key])
-    steps = [min(map(loss, same)) for same in grouped(chosen, lambda one: one.params[key])]  # from the winner inwards
-    if len(steps) < 3:
+    chosen = sorted(line if is_controlled else ranked, key=lambda one: inward(one.params))
+    inner = grouped((one for one in chosen if inward(one.params) > _NEAR), lambda one: one.params[key])
+    steps = [min(map(loss, same)) for same in inner]
+    if len(steps) < 2:
         return False
-    curve = [point.value for point in best.record.curve if math.isfinite(point.value)]
-    margin = max(3 * _jitter(curve) if len(curve) > 7 else 0, _material(list(map(loss, ranked)), 0.1))
+    margin = max(luck, _material(list(map(loss, ranked)), 0.1))
     if is_controlled:
-        near = steps[: max(3, len(steps) // 3)]
-        return steps[0] < steps[1] <= steps[2] and median(near[1:]) - steps[0] > margin
-    return _trend(list(map(loss, chosen))) > 2.5 and median(steps[1:]) - steps[0] > margin
+        near = steps[: max(2, len(steps) // 2)]
+        return loss(best) < steps[0] <= steps[1] + luck and median(near) - loss(best) > margin
+    return _trend(list(map(loss, chosen))) > 2.5 and median(steps) - loss(best) > margin
 
 
 def _trend(values: Sequence[float]) -> float:
