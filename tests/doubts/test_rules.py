@@ -216,6 +216,7 @@ def test_other_readings():
 def test_an_unbracketed_winner():
     rising = [trial(number, falling(lr / 100)) for number, lr in enumerate(RATES[:3])]
     assert kinds(rising, True) == ["unbracketed"] and kinds(rising) == []
+    assert kinds([trial(n, falling(lr / 100), kind="imported") for n, lr in enumerate(RATES[:3])]) == ["unbracketed"]
     assert kinds([*rising, trial(3, outcome="diverged", value=None)], True) == []
     none = [trial(n, [1.0 + n], {"dropout": n / 10}) for n in range(3)]
     assert kinds(none, True, space={"dropout": [0.0, 0.1, 0.2]}) == []

@@ -28,5 +28,6 @@ _RULES_AT_THE_END = (winners.noise, winners.other_reading, winners.unbracketed)
 
 def find_doubts(sweep: Sweep, records: Sequence[TrialRecord], finished: bool) -> list[Doubt]:
     """At most one of each kind. `finished` says that the search is over, so that what only its end shows counts too."""
+    finished = finished or all(record.kind == "imported" for record in records)  # the user's own search is over
     trials = Trials(sweep, records, finished)
     return [doubt for rule in (*_RULES, *(_RULES_AT_THE_END if finished else ())) if (doubt := rule(trials))]
