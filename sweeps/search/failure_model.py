@@ -16,16 +16,16 @@ DARING = 0.05  # how often the risk is ignored, in case the blame fell on the wr
 
 
 class FailureModel:
-    def __init__(self, chart: Encoding, groups: Sequence[Group]) -> None:
-        self._chart = chart
+    def __init__(self, encoding: Encoding, groups: Sequence[Group]) -> None:
+        self._encoding = encoding
         self._seen = dict.fromkeys(groups, 0)
         self._failed: deque[tuple[list[float], str]] = deque(maxlen=REMEMBERED)
         self._ran: deque[tuple[list[float], str]] = deque(maxlen=REMEMBERED)
-        self._tried = chart.spots([])
+        self._tried = encoding.spots([])
         self._outcomes = np.array([], dtype=str)
 
     def is_doomed(self, group: Group, params: Params) -> bool:
-        return bool(self.avoids(group, self.risk(self._chart.place(group, [params]))).any())
+        return bool(self.avoids(group, self.risk(self._encoding.place(group, [params]))).any())
 
     def avoids(self, group: Group, risk: np.ndarray) -> np.ndarray:
         """Which risks are too high. Where most of a group's trials fail, every setting looks somewhat risky."""
@@ -51,10 +51,10 @@ class FailureModel:
         views = [_rate(near, blamed, ran) for near in near_others]
         views += _past_edges(spots.others, tried.others, blamed, ran)
         views.append(_rate(near_lr * near_batch * near_others.prod(axis=0), ~ran, ran))
-        if self._chart.lr_key:
+        if self._encoding.lr_key:
             views.append(_rate(near_lr, ~(ran | oom | diverged), ran))
             views.append(_beyond(lr, alike * near_batch, diverged, ran))
-        if self._chart.batch_key:
+        if self._encoding.batch_key:
             views.append(_rate(near_batch, ~(ran | diverged), ran))
             views.append(_beyond(batch, alike, oom, ran | diverged))
         return np.max(views, axis=0)
@@ -65,14 +65,14 @@ class FailureModel:
             return
         for record, group in sorted(news, key=lambda pair: pair[0].number):
             self._seen[group] = len(group.ended)
-            if record.outcome == "interrupted" or not (row := self._chart.row(record.params, group.index)):
+            if not (row := self._encoding.row(record.params, group.index)):
                 continue
             if record.outcome in ("complete", "pruned"):
                 self._ran.append((row, "ran"))
             else:
                 self._failed.append((row, str(record.outcome)))
         if self._failed:
-            self._tried = self._chart.spots([row for row, _ in (*self._failed, *self._ran)])
+            self._tried = self._encoding.spots([row for row, _ in (*self._failed, *self._ran)])
             self._outcomes = np.array([outcome for _, outcome in (*self._failed, *self._ran)])
 
 

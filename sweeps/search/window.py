@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from sweeps.core.values import is_number
 from sweeps.definition.expressions import Undefined
-from sweeps.definition.space import Choice, Range, is_number
+from sweeps.definition.space import Choice, Range
 from sweeps.definition.sweep import Sweep
 from sweeps.search.groups import Group, Params
 

@@ -14,8 +14,7 @@ class BandsPruner(PeerPruner):
         return "values" if record.curve else None
 
     def rung_after(self, track: TrialProgress, distance: float) -> float:
-        # W&B numbers logged values from 0: band 3 is the fourth.
-        return min((band + 1 for band in self.sweep.pruner.bands if band + 1 > distance), default=math.inf)
+        return min((band for band in self.sweep.pruner.bands if band > distance), default=math.inf)
 
     def is_hopeless(self, track: TrialProgress, passed: list[Standing]) -> bool:
         standing, rule = track.standings[-1], self.sweep.pruner

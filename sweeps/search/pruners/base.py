@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from sweeps.core.trial import TrialRecord
+from sweeps.definition.ranking import is_evidence
 from sweeps.definition.sweep import Sweep
 from sweeps.search.pruners.progress import Standing, TrialProgress, Unit, every_rung, unit_of
 
@@ -31,7 +32,7 @@ class Pruner(ABC):
     def __init__(self, sweep: Sweep) -> None:
         self.sweep = sweep
         self._tracks: dict[int, TrialProgress] = {}
-        self._horizons: dict[Hashable, float] = {}
+        self._run_lengths: dict[Hashable, float] = {}
 
     @abstractmethod
     def is_hopeless(self, track: TrialProgress, passed: list[Standing]) -> bool:
@@ -52,31 +53,31 @@ class Pruner(ABC):
     def on_withdrawal(self, track: TrialProgress) -> None:  # noqa: B027
         """A curve no longer counts: it will be run again, or was not the objective's."""
 
-    def horizon(self, track: TrialProgress) -> float | None:
+    def run_length(self, track: TrialProgress) -> float | None:
         """How far a whole run goes: the furthest that a complete trial went, in this group if there is one."""
-        return self._horizons.get((track.unit, track.group)) or self._horizons.get(track.unit)
+        return self._run_lengths.get((track.unit, track.group)) or self._run_lengths.get(track.unit)
 
-    def judge(self, record: TrialRecord) -> bool:
+    def judge(self, record: TrialRecord, may_stop: bool) -> bool:
         track, passed = self._follow(record)
-        if track is None or not track.standings:
+        if track is None or not track.standings or not may_stop:
             return False
-        horizon = self.horizon(track)
+        run_length = self.run_length(track)
         # At its last value a trial has nothing left to save, and a result to lose.
-        if track.epochs < (self.sweep.pruner.grace or 0) or track.distance == horizon:
+        if track.epochs < (self.sweep.pruner.grace or 0) or track.distance == run_length:
             return False
-        return track.standings[-1].rung > track.warmup_ends(horizon) + 1e-9 and self.is_hopeless(track, passed)
+        return track.standings[-1].rung > track.warmup_ends(run_length) + 1e-9 and self.is_hopeless(track, passed)
 
     def finish(self, record: TrialRecord) -> None:
         track, _ = self._follow(record)
-        if track is None:
+        if track is None or record.outcome == "paused":
             return
         del self._tracks[record.number]
-        if record.outcome == "interrupted":
+        if not is_evidence(record):
             self.on_withdrawal(track)
             return
         if record.outcome == "complete" and track.distance > 0:
             for key in (track.unit, (track.unit, track.group)):
-                self._horizons[key] = max(self._horizons.get(key, 0), track.distance)
+                self._run_lengths[key] = max(self._run_lengths.get(key, 0), track.distance)
         self.on_end(track, record)
 
     def _follow(self, record: TrialRecord) -> tuple[TrialProgress | None, list[Standing]]:
@@ -103,9 +104,6 @@ class PeerPruner(Pruner):
         super().__init__(sweep)
         self._peers = Peers()
 
-    def score(self, standing: Standing) -> float:
-        return standing.value
-
     def bracket(self, track: TrialProgress) -> int:
         return 0
 
@@ -114,8 +112,8 @@ class PeerPruner(Pruner):
         return self._peers.at(track, rung, self.bracket(track))
 
     def on_rung(self, track: TrialProgress, standing: Standing) -> None:
-        self._peers.add(track, standing.rung, self.score(standing), self.bracket(track))
+        self._peers.add(track, standing.rung, standing.value, self.bracket(track))
 
     def on_withdrawal(self, track: TrialProgress) -> None:
         for standing in track.standings:
-            self._peers.remove(track, standing.rung, self.score(standing), self.bracket(track))
+            self._peers.remove(track, standing.rung, standing.value, self.bracket(track))

@@ -36,7 +36,7 @@ class CustomPruner(Pruner):
             if key not in self._studies:
                 self._studies[key] = memory_study(self.sweep, pruner=self._factory())
             self._trials[track.number] = self._studies[key].ask()
-        value = -standing.value if self.sweep.objective.maximize else standing.value
+        value = self.sweep.objective.loss(standing.value)
         self._trials[track.number].report(value if math.isfinite(value) else math.nan, int(standing.rung))
 
     def on_end(self, track: TrialProgress, record: TrialRecord) -> None:

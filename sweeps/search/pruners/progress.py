@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from sweeps.core.events import Point
 from sweeps.core.trial import TrialRecord
-from sweeps.definition.space import is_number
+from sweeps.core.values import is_number
 from sweeps.definition.sweep import Sweep
 from sweeps.search.window import batch_size_of, role_value
 
@@ -58,7 +58,7 @@ class TrialProgress:
         self.distance = -math.inf
         self.value = self.best = math.inf
         self.epochs = 0.0  # a curve without epochs counts its values instead
-        self._sign = -1 if sweep.objective.maximize else 1
+        self._loss = sweep.objective.loss
         self._ladder = ladder
         self._batch_size = batch_size_of(sweep, record.params) or 1
         self._warmup = role_value(sweep, "warmup", record.params)
@@ -86,7 +86,7 @@ class TrialProgress:
         if distance is None:
             return
         before, previous = self.distance, self.value
-        self.value = self._sign * point.value if math.isfinite(point.value) else math.inf
+        self.value = self._loss(point.value) if math.isfinite(point.value) else math.inf
         self.epochs = point.position + 1 if point.epoch is None else point.epoch
         self.distance = max(distance, before)
         rung = self._ladder(before if before > -math.inf else math.nextafter(distance, -math.inf))
@@ -109,15 +109,15 @@ class TrialProgress:
             self._earlier_steps += self._last.step  # the trainer counts steps from the start of each epoch
         return counter if self.unit == "epochs" else (self._earlier_steps + counter) * self._batch_size
 
-    def warmup_ends(self, horizon: float | None) -> float:
-        """The distance at which the warmup is over; `horizon` is that of a whole run.
+    def warmup_ends(self, run_length: float | None) -> float:
+        """The distance at which the warmup is over; `run_length` is that of a whole run.
 
         A warmup that the curve's counters cannot place is taken to last half the run.
         """
         warmup, key = self._warmup, self._warmup_key
         if not warmup or str(warmup).lower() in ("none", "false"):
             return -math.inf
-        whole = math.inf if horizon is None else horizon
+        whole = math.inf if run_length is None else run_length
         if not isinstance(warmup, int | float) or not is_number(warmup):
             return whole / 2
         in_epochs, in_steps = "epoch" in key, bool(re.search("step|iter|update|batch", key))

@@ -4,14 +4,15 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from sweeps.core.trial import TrialRecord
 from sweeps.definition.sweep import Sweep
 from sweeps.search.groups import Group, Params
+
+Earlier = Sequence[tuple[Sweep, Sequence[TrialRecord]]]  # the sweeps of `warm_start`
 
 
 class Sampler(ABC):
     """Reads what it needs of the past from the groups, so a continued sweep is no special case."""
-
-    repeats_nothing = False
 
     @abstractmethod
     def suggest(self, group: Group) -> Params | None:

@@ -1,38 +1,52 @@
 """Which sampler a sweep gets."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sweeps.definition.sweep import Sweep
 from sweeps.search.groups import Group
-from sweeps.search.samplers.base import Sampler
+from sweeps.search.samplers.auto import AutoSampler
+from sweeps.search.samplers.base import Earlier, Sampler
 from sweeps.search.samplers.grid import GridSampler
 from sweeps.search.samplers.sequences import QmcSampler, RandomSampler
 from sweeps.search.samplers.tpe import TpeSampler
 from sweeps.search.window import lr_extent
 
-MOST_MODELLED_PARAMETERS = 8
+if TYPE_CHECKING:
+    from sweeps.search.model.forecast import Forecast
+
+MOST_BESIDE_LR = 1  # tuned parameters other than the learning rate and the batch size
 
 
-def choose_sampler(sweep: Sweep, groups: Sequence[Group], factory: Callable[[], Any] | None) -> Sampler:
+def choose_sampler(
+    sweep: Sweep,
+    groups: Sequence[Group],
+    factory: Callable[[], Any] | None,
+    forecast: Callable[[], "Forecast"],
+    earlier: Earlier,
+) -> Sampler:
     if factory is not None:
         from sweeps.search.samplers.custom import CustomSampler
 
         return CustomSampler(factory)
     kind = sweep.sampler.kind
-    if kind == "auto" and _has_ridge(sweep):
-        from sweeps.search.samplers.lr_model.sampler import RidgeSampler
+    if kind == "auto":
+        general = AutoSampler(groups, forecast, earlier)
+        if earlier or not _is_about_the_learning_rate(sweep, groups):
+            return general
+        from sweeps.search.samplers.lr_model.sampler import LrSampler
 
-        return RidgeSampler(sweep, groups)
-    if kind in ("auto", "tpe"):
-        return TpeSampler(groups, repeats_nothing=kind == "auto")
+        return LrSampler(sweep, groups, general)
+    if kind == "tpe":
+        return TpeSampler(groups)
     if kind == "grid":
         return GridSampler()
     return QmcSampler() if kind == "qmc" else RandomSampler()
 
 
-def _has_ridge(sweep: Sweep) -> bool:
-    """Whether a learning rate is searched within each group, beside few enough other parameters to model."""
-    if lr_extent(sweep) is None or sweep.roles["lr"] in sweep.compare:
+def _is_about_the_learning_rate(sweep: Sweep, groups: Sequence[Group]) -> bool:
+    if lr_extent(sweep) is None or sweep.roles["lr"] in sweep.compare or sweep.other_objectives or sweep.require:
         return False
-    return len(sweep.space.searched) <= MOST_MODELLED_PARAMETERS
+    others = groups[0].free.keys() - {sweep.roles["lr"], sweep.roles.get("batch_size")}
+    # Many groups have few trials each, and then knowing the shape to expect matters most.
+    return len(others) <= MOST_BESIDE_LR + 2 * (len(groups) > 1)

@@ -9,8 +9,6 @@ from sweeps.search.samplers.base import Sampler
 class GridSampler(Sampler):
     """Cells are known by their values, not their places, so editing the space neither skips nor repeats one."""
 
-    repeats_nothing = True
-
     def __init__(self) -> None:
         self._cells: dict[Group, Iterator[Params]] = {}
 

@@ -9,8 +9,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState
 
 from sweeps.core.trial import TrialRecord
-from sweeps.core.values import identity
-from sweeps.definition.space import Choice, Range, Searched, is_number
+from sweeps.core.values import identity, is_number
+from sweeps.definition.space import Choice, Range, Searched
 from sweeps.search.groups import Group, Params
 from sweeps.search.samplers.base import seeded
 from sweeps.search.studies import memory_study
@@ -88,7 +88,7 @@ class OptunaAdapter:
 
     def catch_up(self) -> None:
         for record in self._group.ended[self._seen :]:
-            key = identity(record.params)
+            key = self._group.setting(record.params)
             if key not in self._asked:
                 self._add(record)
                 continue
@@ -112,12 +112,12 @@ class OptunaAdapter:
         return trial, self._group.settle(drawn)
 
     def accept(self, trial: optuna.Trial, params: Params) -> Params:
-        self._asked.setdefault(identity(params), []).append(trial)
+        self._asked.setdefault(self._group.setting(params), []).append(trial)
         return params
 
     def reject(self, trial: optuna.Trial, forbidden: bool) -> None:
         if forbidden:
-            self._tell(trial, TrialState.COMPLETE, self._group.loss(math.inf))
+            self._tell(trial, TrialState.COMPLETE, self._group.sweep.objective.loss(math.inf))
         else:
             self._tell(trial, TrialState.FAIL, None)
 
@@ -135,7 +135,7 @@ class OptunaAdapter:
             return TrialState.COMPLETE, record.value, {}
         if record.outcome == "pruned":
             return TrialState.PRUNED, None, {point.position: point.value for point in record.curve[-1:]}
-        return TrialState.COMPLETE, self._group.loss(math.inf), {}
+        return TrialState.COMPLETE, self._group.sweep.objective.loss(math.inf), {}
 
     def _add(self, record: TrialRecord) -> None:
         """Shows the sampler a trial that it did not ask for, unless today's space has no place for it."""

@@ -32,7 +32,7 @@ class SequenceSampler(Sampler):
 
     def draw(self, group: Group, avoid: Callable[[Params], bool] = lambda params: False) -> Params | None:
         """The next allowed point; it passes over a few that `avoid` dislikes."""
-        finite = group.sweep.space.is_finite
+        finite = all(parameter.grid() for parameter in group.free.values())
         fresh_only = self.repeats_nothing or not finite
         patience = MOST_PASSED_OVER
         if group not in self._points:
@@ -73,7 +73,7 @@ class QmcSampler(SequenceSampler):
     def points(self, group: Group, start: int) -> Iterator[Sequence[float]]:
         from scipy.stats import qmc
 
-        sobol = qmc.Sobol(max(len(group.free), 1), rng=seeded(group.sweep, "qmc", group.compared).getrandbits(32))
+        sobol = qmc.Sobol(max(len(group.free), 1), seed=seeded(group.sweep, "qmc", group.compared).getrandbits(32))
         if start:
             sobol.fast_forward(start)
         while True:

@@ -9,7 +9,6 @@ from sweeps.core.trial import TrialRecord
 from sweeps.search.groups import Group, Params
 from sweeps.search.samplers.base import Sampler, seeded
 from sweeps.search.samplers.sequences import RandomSampler
-from sweeps.search.window import BELOW_ONE
 
 if TYPE_CHECKING:
     from sweeps.search.failure_model import FailureModel
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
 
 STARTUP_TRIALS = 10  # Optuna's default
 ATTEMPTS = 3
-REACHES = [0.01 * 1.3**step for step in range(18)]  # as shares of a parameter's range
 KEPT_BEST, KEPT_OTHERS = 20, 80
 LARGEST_VIEW = 200
 
@@ -25,10 +23,9 @@ LARGEST_VIEW = 200
 class TpeSampler(Sampler):
     """Told that failures are worst, TPE still spends a third of its trials among them, so it is also overruled."""
 
-    def __init__(self, groups: Sequence[Group], repeats_nothing: bool = False) -> None:
-        self.repeats_nothing = repeats_nothing
+    def __init__(self, groups: Sequence[Group]) -> None:
         self._groups = groups
-        self._random = RandomSampler(repeats_nothing)
+        self._random = RandomSampler()
         self._views: dict[Group, OptunaAdapter] = {}
 
     def suggest(self, group: Group) -> Params | None:
@@ -39,33 +36,18 @@ class TpeSampler(Sampler):
             trial, params = view.ask()
             if params is None or self._is_doomed(group, params):
                 view.reject(trial, forbidden=True)
-            elif self.repeats_nothing and not group.is_new(params):
-                view.reject(trial, forbidden=False)
-                return self._beside(group, params) or self._at_random(group)
             else:
                 return view.accept(trial, params)
         return self._at_random(group)
-
-    def _beside(self, group: Group, tried: Params) -> Params | None:
-        """An untried setting near one that has been tried."""
-        generator = seeded(group.sweep, "beside", group.compared, group.drawn)
-        keys = [key for key in group.free if key in tried]
-        for reach in REACHES if keys else ():
-            key = generator.choice(keys)
-            unit = group.free[key].to_unit(tried[key]) + generator.gauss(0, reach)
-            params = group.settle({**tried, key: group.free[key].from_unit(min(max(unit, 0), BELOW_ONE))})
-            if params and group.is_new(params) and not self._is_doomed(group, params):
-                return params
-        return None
 
     def _at_random(self, group: Group) -> Params | None:
         return self._random.draw(group, avoid=lambda params: self._is_doomed(group, params))
 
     def _is_doomed(self, group: Group, params: Params) -> bool:
-        return any(each.failures for each in self._groups) and self._hazard.is_doomed(group, params)
+        return any(each.failures for each in self._groups) and self._failures.is_doomed(group, params)
 
     @cached_property
-    def _hazard(self) -> "FailureModel":
+    def _failures(self) -> "FailureModel":
         from sweeps.search.encoding import Encoding
         from sweeps.search.failure_model import FailureModel
 

@@ -25,14 +25,14 @@ class Evidence(NamedTuple):
     diverged: Spots
 
 
-def gather(chart: Encoding, groups: Sequence[Group]) -> Evidence:
+def gather(encoding: Encoding, groups: Sequence[Group]) -> Evidence:
     rows, losses = [], []
     for group, record in _most_telling(groups):
-        row, loss = chart.row(record.params, group.index), _loss(group, record)
+        row, loss = encoding.row(record.params, group.index), _loss(group, record)
         if row is not None and loss is not None:
             rows.append(row)
             losses.append(loss if loss == math.inf else min(max(loss, -HUGE), HUGE))
-    spots, gaps = chart.spots(rows), np.array(losses)
+    spots, gaps = encoding.spots(rows), np.array(losses)
     finite = np.isfinite(gaps)
     if finite.any():
         gaps = gaps - gaps[finite].min()
@@ -78,6 +78,7 @@ def _most_telling(groups: Sequence[Group]) -> list[tuple[Group, TrialRecord]]:
     queued = []
     for group in groups:
         ended = group.ended if len(group.ended) <= MOST_TRIALS else [*group.ended[:24], *group.ended[-48:]]
+        ended = [*ended, *group.paused.values()]
         orders = zip(sorted(ended, key=group.rank), ended, reversed(ended), strict=True)
         unique = {record.number: record for records in orders for record in records}
         queued += [(place, -record.number, group, record) for place, record in enumerate(unique.values())]
@@ -88,8 +89,8 @@ def _most_telling(groups: Sequence[Group]) -> list[tuple[Group, TrialRecord]]:
 def _loss(group: Group, record: TrialRecord) -> float | None:
     """Infinite for a diverged trial; None for one whose failure says nothing about the learning rate."""
     if record.outcome == "complete" and record.value is not None:
-        return group.loss(record.value)
-    if record.outcome == "pruned":
+        return group.sweep.objective.loss(record.value)
+    if record.outcome in ("pruned", "paused"):
         return _projected(group, record)
     return math.inf if record.outcome == "diverged" else None
 
@@ -103,5 +104,5 @@ def _projected(group: Group, record: TrialRecord) -> float | None:
     if not math.isfinite(last.value):
         return math.inf
     then = min(winner.curve, key=lambda p: (abs((p.epoch or 0) - (last.epoch or 0)), abs(p.position - last.position)))
-    lag = group.loss(last.value - then.value)
-    return group.loss(winner.value) + lag if 0 < lag < math.inf else None
+    lag = group.sweep.objective.loss(last.value - then.value)
+    return group.sweep.objective.loss(winner.value) + lag if 0 < lag < math.inf else None

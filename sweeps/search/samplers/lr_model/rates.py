@@ -20,27 +20,27 @@ class Guess(NamedTuple):
 
 
 class Rates:
-    def __init__(self, sweep: Sweep, chart: Encoding) -> None:
+    def __init__(self, sweep: Sweep, encoding: Encoding) -> None:
         extent = lr_extent(sweep)
         assert extent is not None
         self._sweep = sweep
-        self._chart = chart
-        self._parameter = sweep.space.searched[chart.lr_key]
+        self._encoding = encoding
+        self._parameter = sweep.space.searched[encoding.lr_key]
         self._bounds = math.log(extent[0]), math.log(extent[1])
-        self.slides = bool(sweep.lr_slide and chart.batch_key)
+        self.slides = bool(sweep.lr_slide and encoding.batch_key)
 
     def window(self, batch: float) -> tuple[float, float]:
         """The log learning rates that are searched at a batch size until the evidence points elsewhere."""
         if not self.slides:
             return self._bounds
-        low, high = self._sweep.lr_window(math.exp(batch + self._chart.middle))
+        low, high = self._sweep.lr_window(math.exp(batch + self._encoding.middle))
         return math.log(low), math.log(high)
 
     def guess(self) -> Guess:
         low, high = self.window(0)
         rule = self._sweep.lr_rule
         spread = max((high - low) / 4, 0.5)
-        size = math.exp(self._chart.middle) if self._chart.batch_key else batch_size_of(self._sweep, {})
+        size = math.exp(self._encoding.middle) if self._encoding.batch_key else batch_size_of(self._sweep, {})
         if rule is None or not size or min(rule.base_lr, rule.base_batch_size) <= 0:
             return Guess((low + high) / 2, spread, self._sweep.lr_slide or USUAL_SLOPE)
         centre = math.log(rule.base_lr) + rule.exponent * math.log(size / rule.base_batch_size)

@@ -18,9 +18,8 @@ from sweeps.search.samplers.lr_model.posterior import HYPOTHESES, Posterior
 from sweeps.search.samplers.lr_model.rates import Rates
 from sweeps.search.samplers.lr_model.scouting import unexplored_lr
 from sweeps.search.samplers.sequences import RandomSampler
-from sweeps.search.samplers.tpe import TpeSampler
 
-MODELLED_TRIALS = 40  # of a group; by then it has enough of its own for TPE, which is cheaper
+MODELLED_TRIALS = 40  # of a group; by then it has enough of its own for the general model
 SMALL_SWEEP = 48  # trials; past this, one trial matters less and the model is consulted more sparingly
 GROUPS_WEIGHED = 12
 RUNNING_WEIGHED = 32
@@ -32,21 +31,19 @@ class Offer(NamedTuple):
     gain: float
 
 
-class RidgeSampler(Sampler):
-    repeats_nothing = True
-
-    def __init__(self, sweep: Sweep, groups: Sequence[Group]) -> None:
+class LrSampler(Sampler):
+    def __init__(self, sweep: Sweep, groups: Sequence[Group], general: Sampler) -> None:
         self._groups = groups
-        self._chart = Encoding(sweep)
+        self._encoding = Encoding(sweep)
         self._random = RandomSampler(repeats_nothing=True)
-        self._tpe = TpeSampler(groups, repeats_nothing=True)
-        self._rates = Rates(sweep, self._chart)
-        self._hazard = FailureModel(self._chart, groups)
+        self._general = general
+        self._rates = Rates(sweep, self._encoding)
+        self._failures = FailureModel(self._encoding, groups)
         begun = sum(group.share for group in groups)
         self._generator = np.random.default_rng(seeded(sweep, "ridge", begun).getrandbits(64))
-        self._candidates = Candidates(self._chart, self._rates, groups, self._generator)
+        self._candidates = Candidates(self._encoding, self._rates, groups, self._generator)
         self._guess = self._rates.guess()
-        self._posterior = Posterior(self._guess, self._chart.width, self._generator)
+        self._posterior = Posterior(self._guess, self._encoding.width, self._generator)
         self._ended = 0
         self._offers: dict[Group, Offer] = {}
 
@@ -55,36 +52,36 @@ class RidgeSampler(Sampler):
         if sum(group.share for group in self._groups) > SMALL_SWEEP:
             return groups[0]
         for group in groups:
-            if not group.share or len(group.ended) >= MODELLED_TRIALS:
+            if not group.share or len(group.ended) + len(group.paused) >= MODELLED_TRIALS:
                 return group
         self._offers = {group: self._offer(group) for group in groups[:GROUPS_WEIGHED]}
         return max(self._offers, key=lambda group: self._offers[group].gain)
 
     def suggest(self, group: Group) -> Params | None:
         offer, self._offers = self._offers.get(group), {}
-        if len(group.ended) >= MODELLED_TRIALS:
-            return self._tpe.suggest(group)
+        if len(group.ended) + len(group.paused) >= MODELLED_TRIALS:
+            return self._general.suggest(group)
         params = (offer or self._offer(group)).params
         return self._random.suggest(group) if params is None else self._scout(group, params) or params
 
     def _scout(self, group: Group, params: Params) -> Params | None:
         if not self._ended:
             return None
-        chart = self._chart
-        apart = [key for key in group.sweep.compare if key != chart.batch_key]
+        encoding = self._encoding
+        apart = [key for key in group.sweep.compare if key != encoding.batch_key]
         kin = [each for each in self._groups if all(each.compared.get(k) == group.compared.get(k) for k in apart)]
         if sum(each.share for each in kin) > SMALL_SWEEP:
             return None
-        trials = [(record, each) for each in kin for record in (*each.ended, *each.running.values())]
-        tried = chart.spots([row for record, each in trials if (row := chart.row(record.params, each.index))])
-        batch = chart.place(group, [params]).batch[0]
+        trials = [(record, each) for each in kin for record in (*each.ended, *each.paused.values(), *each.running.values())]
+        tried = encoding.spots([row for record, each in trials if (row := encoding.row(record.params, each.index))])
+        batch = encoding.place(group, [params]).batch[0]
         lr = unexplored_lr(tried, self._posterior.evidence, batch, self._guess.slope, self._rates.window(batch))
         return None if lr is None else next(iter(self._candidates.with_rates(group, [params], [lr])), None)
 
     def _current(self) -> Posterior:
-        ended = sum(len(group.ended) for group in self._groups)
+        ended = sum(len(group.ended) + len(group.paused) for group in self._groups)
         if ended > self._ended + (self._ended // 10 if ended > SMALL_SWEEP else 0):
-            self._posterior.update(gather(self._chart, self._groups), news=ended - self._ended)
+            self._posterior.update(gather(self._encoding, self._groups), news=ended - self._ended)
             self._ended = ended
         return self._posterior
 
@@ -95,13 +92,13 @@ class RidgeSampler(Sampler):
         settings = self._candidates.around(group, posterior.ridges)
         if not settings:
             return Offer(None, math.inf)
-        spots = self._chart.place(group, settings)
-        running = self._chart.place(group, [record.params for record in group.running.values()][-RUNNING_WEIGHED:])
-        ended = self._chart.place(group, [record.params for record in group.ended])
-        risk = self._hazard.risk(spots)
+        spots = self._encoding.place(group, settings)
+        running = self._encoding.place(group, [record.params for record in group.running.values()][-RUNNING_WEIGHED:])
+        ended = self._encoding.place(group, [record.params for record in (*group.ended, *group.paused.values())])
+        risk = self._failures.risk(spots)
         gain = self._gain(group, posterior, spots, running) * (1 - risk) ** 2
         gain *= _room(spots, running, RUNNING_SPACING) * _room(spots, ended, SPACING)
-        safe = ~self._hazard.avoids(group, risk)
+        safe = ~self._failures.avoids(group, risk)
         # Safety first, then the window, then the gain.
         chosen = np.lexsort((gain, self._in_reach(posterior, spots), safe))[-1]
         return Offer(settings[chosen], gain[chosen])
