@@ -34,7 +34,7 @@ def begin(search, records, affordable=None):
     proposal = search.propose(affordable)
     if proposal is None:
         return None
-    record = TrialRecord(len(records), **vars(proposal))
+    record = TrialRecord.proposed("test", len(records), proposal)
     records.append(record)
     search.on_start(record)
     return record

@@ -33,6 +33,6 @@ class CustomSampler(Sampler):
             # A seeded sampler begins a continued sweep with the trials that it began the first time.
             if params is not None and group.setting(params) not in earlier:
                 return adapter.accept(trial, params)
-            earlier.discard(group.setting(params))
+            earlier.discard(params and group.setting(params))
             adapter.reject(trial, forbidden=params is None)
         return self._random.suggest(group)

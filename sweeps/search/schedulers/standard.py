@@ -54,7 +54,7 @@ class Search:
         self._baselines = [
             (baseline.variant, params, group)
             for baseline in sweep.baselines
-            if (group := self._group_of(params := baseline.params | self._seeds.values(0))) and group.holds(params)
+            if (group := self._group_of(params := baseline.params | self._seeds.values(0))) and group.can_run(params)
         ]
         for record in history:
             self.on_start(record)
@@ -125,7 +125,7 @@ class Search:
         (self._paused.add if record.outcome == "paused" else self._paused.discard)(record.number)
         if record.kind != "imported" and not record.costs_budget:
             self._spent -= 1
-            if group and (group.can_run if record.kind in ("repeat", "added") else group.holds)(record.params):
+            if group and (group.holds if record.kind == "search" else group.can_run)(record.params):
                 self._interrupted[record.number] = record
         if group is None:
             return
