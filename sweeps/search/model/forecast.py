@@ -19,10 +19,11 @@ from sweeps.search.model.process import Observations, Process
 from sweeps.search.model.race import Course, Runner, scores
 from sweeps.search.samplers.base import Earlier, seeded
 
-MOST_OBSERVATIONS = 300  # the model's cost grows with the cube of this
+MOST_OBSERVATIONS = 180  # the model's cost grows with the cube of this
 COMMITMENT = 0.6  # a trial with chance p of winning is expected to cost p ** COMMITMENT of the rest of its run
 NOVELTY = 1.0  # a new trial also teaches the model
 THRIFT = 0.5  # the power of a setting's seconds that counts against it; at 1, a slow winner is found too late
+OPTIMISM = 0.5  # deviations
 CHEAP_START = 1.0  # seconds
 
 # The matrices are small and the trainers have the cores, so more threads would only wait for each other.
@@ -33,6 +34,9 @@ class Prospect(NamedTuple):
     worth: float  # the expected gain on the group's winner, for each unit of cost
     chance: float  # of beating the winner
     keeps_pace: bool  # it is doing as well as the winner did at this rung
+    rung: int = 0  # the last that it has passed
+    ahead: int = 0  # how many of those that got as far are expected to end better
+    peers: int = 1  # how many got as far
 
 
 class Forecast:
@@ -52,7 +56,8 @@ class Forecast:
         self._read = dict.fromkeys(groups, 0)
         self._course = Course([])
         self._state: object = None
-        self._age = 0
+        self._met: set[int] = set()
+        self._is_rough = False  # learnt without fitting the hyperparameters
 
     def group_of(self, record: TrialRecord) -> Group:
         return self._by_key[self._sweep.group_of(record.params)]
@@ -67,7 +72,9 @@ class Forecast:
         self._catch_up()
         course, runner = self._course, self._runners.get(record.number) if record else None
         distance = course.distance(runner) if runner else 0
-        if not course.rungs or (course.startup_seconds > CHEAP_START and course.startup > course.costs(distance)[0] / 20):
+        if not course.rungs or (
+            course.startup_seconds > CHEAP_START and course.startup > course.costs(distance)[0] / 20
+        ):
             return None
         return course.values_until(distance)
 
@@ -75,19 +82,25 @@ class Forecast:
     def prospects(self, group: Group, records: Sequence[TrialRecord]) -> list[Prospect]:
         """Of trials that have begun."""
         self._learn(may_refit=records[0].outcome is not None)  # a running trial is waiting for the answer
-        found = dict.fromkeys((record.number for record in records), Prospect(0, 0, False))
+        found = dict.fromkeys((record.number for record in records), Prospect(0, 0, False, ahead=1))
         rows = np.array([self._rows[number] for number in found if number in self._rows], dtype=int)
         if not (self._course.rungs and len(self._seen.score)):  # nothing tells them apart, so the furthest goes on
             return [Prospect(len(record.curve), 1, True) for record in records]
         runners = [self._order[row] for row in rows]
         costs = np.array([self._course.costs(self._course.distance(runner)) for runner in runners]).reshape(-1, 2)
         costs[:, 0] += [self._course.startup * (runner.record.outcome == "paused") for runner in runners]
-        worths, chances = self._judge(group, self._seen.points[rows], rows, costs.T)
+        mean, deviation = self._process.predict_seen()
+        worths, chances = self._judge(group, self._seen.points[rows], mean[rows], deviation[rows], costs.T)
+        hopes, passed = mean - OPTIMISM * deviation, np.count_nonzero(~np.isnan(self._losses), axis=1)
+        peers = (passed >= passed[rows, None]) & [one.group == group.index for one in self._order]
+        ahead, counts = (peers & (hopes < hopes[rows, None])).sum(axis=1).tolist(), peers.sum(axis=1).tolist()
         winner = self._rows.get(group.winner.number) if group.winner else None
-        for row, runner, worth, chance in zip(rows, runners, worths.tolist(), chances.tolist(), strict=True):
-            last = max(np.count_nonzero(~np.isnan(self._losses[row])) - 1, 0)
+        for row, runner, worth, chance, *place in zip(
+            rows, runners, worths.tolist(), chances.tolist(), ahead, counts, strict=True
+        ):
+            last = max(int(passed[row]) - 1, 0)
             keeps_pace = winner is not None and self._losses[row, last] <= self._losses[winner, last]
-            found[runner.record.number] = Prospect(worth, chance, bool(keeps_pace))
+            found[runner.record.number] = Prospect(worth, chance, bool(keeps_pace), last, *place)
         return list(found.values())
 
     @one_thread
@@ -97,7 +110,8 @@ class Forecast:
         if not len(self._seen.score):
             return np.ones(len(points))
         first, rest = self._course.costs(0) if self._course.rungs else (1, 0)
-        return NOVELTY * self._judge(group, points, None, np.array([first + self._course.startup, rest]))[0]
+        mean, deviation = self._process.predict(points, self._hints(points))
+        return NOVELTY * self._judge(group, points, mean, deviation, np.array([first + self._course.startup, rest]))[0]
 
     def worth_of_new(self, group: Group) -> float:
         if group in self.contenders:
@@ -126,9 +140,8 @@ class Forecast:
         return [*group.gains.front, *(self._order[row].record for row in own[:count]), *others[:count]]
 
     def _judge(
-        self, group: Group, points: np.ndarray, rows: np.ndarray | None, costs: np.ndarray
+        self, group: Group, points: np.ndarray, mean: np.ndarray, deviation: np.ndarray, costs: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        mean, deviation = self._process.predict(points, self._hints(points), rows)
         winner = self._rows.get(group.winner.number) if group.winner else None
         # With no winner yet, any result that may win is a gain.
         lead = ((2.0 if winner is None else self._scores[winner, -1]) - mean) / deviation
@@ -147,23 +160,22 @@ class Forecast:
     def _catch_up(self) -> None:
         """Takes in the trials that have begun or ended."""
         has_finishers = False
-        live = set()
         for group in self._groups:
             news, self._read[group] = group.ended[self._read[group] :], len(group.ended)
             if len(news) > MOST_OBSERVATIONS:
                 half = MOST_OBSERVATIONS // 2
                 news = [*heapq.nsmallest(half, news[:-half], key=group.rank), *news[-half:]]
             for record in (*news, *group.paused.values(), *filter(group.leads, group.running.values())):
-                live.add(record.number)
                 if record.number in self._runners:
                     self._runners[record.number].record = record
+                elif record.number in self._met and record.outcome in ("paused", "pruned"):
+                    continue  # it has been dropped, and has nothing new
                 elif (point := self.features.row(record.params)) is not None:
                     self._runners[record.number] = Runner(self._sweep, record, point, group.index)
-                    self._age += 1
+                    self._met.add(record.number)
             has_finishers |= any(map(ranking.has_result, news))
-        for number in [n for n, one in self._runners.items() if n not in live and not ranking.is_evidence(one.record)]:
-            if self._runners[number].record.outcome is not None:
-                del self._runners[number]
+        for number in [n for n, one in self._runners.items() if one.record.outcome in ("interrupted", "cancelled")]:
+            del self._runners[number]
         if has_finishers and self._uses_curves:
             self._course = Course([one for one in self._runners.values() if ranking.has_result(one.record)][-30:])
 
@@ -189,11 +201,13 @@ class Forecast:
         self._losses, self._scores, self._latest = losses[kept], scored[kept], latest[kept]
         points = np.array([one.point for one in self._order]).reshape(len(kept), len(self.features.keys))
         trial, rung = np.nonzero(~np.isnan(self._scores))
-        self._seen = Observations(points, self._hints(points), trial, self._course.stages[rung], self._scores[trial, rung])
+        self._seen = Observations(
+            points, self._hints(points), trial, self._course.stages[rung], self._scores[trial, rung]
+        )
         if len(trial):
-            self._process.learn(self._seen, self._age, may_refit)
+            self._process.learn(self._seen, len(self._met), may_refit)
             self._expect_running()
-        self._goals.learn([one for one in self._order if ranking.has_result(one.record)], self._age, may_refit)
+        self._goals.learn([one for one in self._order if ranking.has_result(one.record)], len(self._met), may_refit)
         self._slowness = self._fit_seconds()
 
     def _most_telling(self, latest: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -240,14 +254,19 @@ class _Hint:
 
     @classmethod
     def of(cls, features: Features, sweep: Sweep, records: Sequence[TrialRecord]) -> "_Hint | None":
-        placed = [(record, features.row(record.params, lenient=True)) for record in records if ranking.is_evidence(record)]
+        placed = [
+            (record, features.row(record.params, lenient=True)) for record in records if ranking.is_evidence(record)
+        ]
         groups: dict[object, int] = {}
         runners = [
             Runner(sweep, record, point, groups.setdefault(sweep.group_of(record.params), len(groups)))
             for record, point in placed
             if point is not None
         ]
-        finished = sorted((one for one in runners if ranking.has_result(one.record)), key=lambda one: sweep.objective.loss(one.record.value))
+        finished = sorted(
+            (one for one in runners if ranking.has_result(one.record)),
+            key=lambda one: sweep.objective.loss(one.record.value),
+        )
         if not finished:
             return None
         is_whole = all(one.record.outcome not in ("pruned", "paused") for one in runners)

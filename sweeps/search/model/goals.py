@@ -64,7 +64,9 @@ class Goals:
         if self._required and all(len(self._metrics[name].values) for name in self._required):
             # A rule may be any expression, so it is tried at many possible values of its metrics.
             self._probes = self._generator.uniform(-4, 4, (len(self._required), PROBES * len(self._required)))
-            columns = [self._metrics[name].value(ranks, 0.1) for name, ranks in zip(self._required, self._probes, strict=True)]
+            columns = [
+                self._metrics[name].value(ranks, 0.1) for name, ranks in zip(self._required, self._probes, strict=True)
+            ]
             cases = (dict(zip(self._required, values, strict=True)) for values in np.array(columns).T.tolist())
             self._allowed = np.array([not ranking.unmet(self._sweep, case) for case in cases])
 
@@ -89,7 +91,10 @@ class Goals:
         directions = np.abs(generator.standard_normal((len(objectives), DIRECTIONS))) + 1e-6
         directions /= np.linalg.norm(directions, axis=0)
         front = [self._measured(record) for record in group.gains.front]
-        reached, reach = np.full((len(front), DIRECTIONS), np.inf), np.full((len(points), DRAWS, DIRECTIONS), np.inf, "f4")
+        reached, reach = (
+            np.full((len(front), DIRECTIONS), np.inf),
+            np.full((len(points), DRAWS, DIRECTIONS), np.inf, "f4"),
+        )
         for goal, direction in zip(objectives, directions, strict=True):
             metric = self._metrics[goal.metric]
             losses, seen = np.array([goal.loss(values[goal.metric]) for values in front]), goal.loss(metric.values)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize
+from scipy.spatial.distance import cdist
 
 LENGTH, LENGTH_DOUBT = 0.3, 1.6  # the usual length scale in one dimension; the deviation of log(1 / length²)
 SHARED, OWN, SHARED_DRIFT, OWN_DRIFT = 1.0, 0.1, 0.25, 0.8  # usual values
@@ -18,7 +19,7 @@ DOUBTS = (0.7, 1.2, 0.7, 0.7)  # of their logarithms
 SMOOTHNESS = 1.3  # above 1, a trial that has been gaining on the others is expected to go on gaining
 HINT_WEIGHT, HINT_DOUBT = 0.6, 0.5
 JITTER = 1e-3
-REFIT = 1.15  # the rates and length scales are fitted again when the evidence has grown by this factor
+REFIT = 1.25  # the rates and length scales are fitted again when the evidence has grown by this factor
 
 
 class Observations(NamedTuple):
@@ -41,7 +42,8 @@ class Process:
     def learn(self, seen: Observations, age: int, may_refit: bool = True) -> None:
         """`age` grows with the evidence, also once old observations are being dropped."""
         self._seen = seen
-        self._apart = np.abs(seen.stage[:, None] - seen.stage) ** SMOOTHNESS
+        stages, self._stage = np.unique(seen.stage, return_inverse=True)
+        self._apart = np.abs(stages[:, None] - stages) ** SMOOTHNESS
         self._same = seen.trial[:, None] == seen.trial
         hints = seen.hints[seen.trial]
         self._fixed = 1 + HINT_DOUBT**2 * hints @ hints.T + JITTER * np.eye(len(hints))
@@ -51,48 +53,60 @@ class Process:
             bounds = list(zip(self._usual - 4 * self._doubts, self._usual + 4 * self._doubts, strict=True))
             options = {"maxfun": 12, "maxiter": 10, "ftol": 1e-3}
             self._logs = optimize.minimize(self._misfit, self._logs, jac=True, bounds=bounds, options=options).x
-        shared, own, _ = self._parts(self._logs)
-        self._factor = linalg.cholesky(shared + own + self._fixed, lower=True, check_finite=False)
+        points = self._scaled(self._logs, seen.points)
+        self._near = _matern(points, points)
+        covariance = sum(self._parts(self._logs, self._near), self._fixed)
+        self._factor = linalg.cholesky(covariance, lower=True, check_finite=False)
         self._white = linalg.solve_triangular(self._factor, self._residual, lower=True, check_finite=False)
 
-    def predict(
-        self, points: np.ndarray, hints: np.ndarray, trials: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and deviation of the final score, for new trials at these points or for observed `trials`."""
+    def predict(self, points: np.ndarray, hints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and deviation of the final score, for new trials at these points."""
+        near = _matern(self._scaled(self._logs, self._seen.points), self._scaled(self._logs, points))
+        return self._final(near, hints, is_seen=False)
+
+    def predict_seen(self) -> tuple[np.ndarray, np.ndarray]:
+        """The same for the observed trials."""
+        return self._final(self._near, self._seen.hints, is_seen=True)
+
+    def _final(self, near: np.ndarray, hints: np.ndarray, is_seen: bool) -> tuple[np.ndarray, np.ndarray]:
         seen, (shared, own, shared_drift, own_drift) = self._seen, np.exp(self._logs[-4:])
         ahead = seen.stage**SMOOTHNESS
-        across = _matern(self._scaled(self._logs, seen.points), self._scaled(self._logs, points))[0][seen.trial]
+        across = near[seen.trial]
         across *= shared * np.exp(-shared_drift * ahead)[:, None]
         across += 1 + HINT_DOUBT**2 * seen.hints[seen.trial] @ hints.T if hints.size else 1
-        if trials is not None:
-            across += (seen.trial[:, None] == trials) * own * np.exp(-own_drift * ahead)[:, None]
-        white = linalg.solve_triangular(self._factor, across, lower=True, check_finite=False)
-        variance = 1 + shared + own + HINT_DOUBT**2 * (hints**2).sum(axis=1) - np.einsum("op,op->p", white, white)
-        return _hinted(hints) + self._white @ white, np.sqrt(np.maximum(variance, JITTER))
+        if is_seen:
+            across[np.arange(len(ahead)), seen.trial] += own * np.exp(-own_drift * ahead)
+        white = linalg.blas.dtrsm(1.0, self._factor, across.T, side=1, lower=1, trans_a=1, overwrite_b=1)
+        variance = 1 + shared + own + HINT_DOUBT**2 * (hints**2).sum(axis=1) - np.einsum("po,po->p", white, white)
+        return _hinted(hints) + white @ self._white, np.sqrt(np.maximum(variance, JITTER))
 
     def _scaled(self, logs: np.ndarray, points: np.ndarray) -> np.ndarray:
         return points * np.exp(logs[self._keys] / 2)
 
-    def _parts(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The shared and own covariances, and the shared one's slope in the squared distance."""
+    def _parts(self, logs: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The shared and the own covariance, given how near the trials are."""
         shared, own, shared_drift, own_drift = np.exp(logs[-4:])
-        points, trial = self._scaled(logs, self._seen.points), self._seen.trial
-        near, slope = (matrix[trial][:, trial] for matrix in _matern(points, points))
-        lasting = shared * np.exp(-shared_drift * self._apart)
-        owned = np.zeros_like(near)
-        owned[self._same] = own * np.exp(-own_drift * self._apart[self._same])
-        return near * lasting, owned, slope * lasting
+        trial, stage = self._seen.trial, self._stage
+        lasting = (shared * np.exp(-shared_drift * self._apart))[stage].take(stage, axis=1)
+        owned = (own * np.exp(-own_drift * self._apart))[stage].take(stage, axis=1)
+        return near[trial].take(trial, axis=1) * lasting, owned * self._same
 
     def _misfit(self, logs: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative log posterior of the hyperparameters, and its gradient."""
-        shared, own, slope = self._parts(logs)
+        points = self._scaled(logs, self._seen.points)
+        shared, own = self._parts(logs, _matern(points, points))
+        distance = _distance(points, points)
+        slope = self._parts(logs, -5 / 6 * (1 + distance) * np.exp(-distance))[0]  # in the squared distance
+        apart = self._apart[self._stage].take(self._stage, axis=1)
         factor = linalg.cho_factor(shared + own + self._fixed, lower=True, check_finite=False)
         inverse = linalg.cho_solve(factor, np.eye(len(own)), check_finite=False)
         solved = inverse @ self._residual
         pull = (inverse - np.outer(solved, solved)) / 2
         points, weights = self._scaled(logs, self._seen.points)[self._seen.trial], pull * slope
         by_column = 2 * (weights.sum(axis=1) @ points**2 - (points * (weights @ points)).sum(axis=0))
-        drifts = [-math.exp(log) * np.vdot(pull * part, self._apart) for log, part in zip(logs[-2:], (shared, own), strict=True)]
+        drifts = [
+            -math.exp(log) * np.vdot(pull * part, apart) for log, part in zip(logs[-2:], (shared, own), strict=True)
+        ]
         gradient = [*np.bincount(self._keys, by_column), np.vdot(pull, shared), np.vdot(pull, own), *drifts]
         surprise = (logs - self._usual) / self._doubts
         misfit = (self._residual @ solved + surprise @ surprise) / 2 + np.log(np.diag(factor[0])).sum()
@@ -103,9 +117,10 @@ def _hinted(hints: np.ndarray) -> np.ndarray:
     return HINT_WEIGHT * hints.sum(axis=1) / max(hints.shape[1], 1)
 
 
-def _matern(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    squared = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - 2 * left @ right.T
-    distance = np.sqrt(5 * np.maximum(squared, 0))
-    decay = np.exp(-distance)
-    first = (1 + distance) * decay
-    return first + distance**2 / 3 * decay, -5 / 6 * first
+def _distance(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return cdist(math.sqrt(5) * left, math.sqrt(5) * right)
+
+
+def _matern(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    apart = _distance(left, right)
+    return (1 + apart * (1 + apart / 3)) * np.exp(-apart)

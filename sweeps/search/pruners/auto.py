@@ -19,6 +19,9 @@ log = logging.getLogger(__name__)
 SMALLEST_CHANCE = 0.03  # of beating the winner, for which a trial is finished when no new one can take its place
 PLENTY = 2000  # settings; with fewer to try, each is worth more than the time that it takes
 CAUTION = 2.0  # a stopped trial cannot come back, so a new one must promise this many times as much
+RULE = "either"
+ETA = 3
+SURE = 0.7
 MOST_PAUSED = 32  # in a group; each holds a checkpoint
 
 
@@ -30,6 +33,7 @@ class AutoPruner(Pruner):
         self._forecast = forecast
         self._judged: dict[int, int] = {}  # the last rung at which each running trial was
         self._given_up: set[int] = set()
+        self._in_space: set[int] = set()
         self._closing: set[Group] = set()  # groups that can start nothing new
 
     @property
@@ -37,7 +41,9 @@ class AutoPruner(Pruner):
         return self.sweep.resume is not None and not self.saw_restart
 
     def may_resume(self, group: Group, record: TrialRecord) -> bool:
-        return self.sweep.resume is not None and record.number not in self._given_up and group.holds(record.params)
+        if record.number not in self._in_space and group.holds(record.params):
+            self._in_space.add(record.number)
+        return self.sweep.resume is not None and record.number in self._in_space and record.number not in self._given_up
 
     def first_stop(self, group: Group) -> int | None:
         is_sheltered = self.sweep.pruner.grace or "warmup" in self.sweep.roles  # only its curve shows for how long
@@ -55,7 +61,11 @@ class AutoPruner(Pruner):
         ranked = sorted(zip(forecast.prospects(group, waiting), waiting, strict=True), key=lambda pair: -pair[0].worth)
         self._given_up.update(record.number for _, record in ranked[MOST_PAUSED:])
         bar = self._bar(group)
-        for prospect, record in ranked[:MOST_PAUSED]:
+        for prospect, record in (
+            sorted(ranked[:MOST_PAUSED], key=lambda p: (-p[0].rung, p[0].ahead))
+            if RULE != "worth" and not is_closing
+            else ranked[:MOST_PAUSED]
+        ):
             if self._deserves(group, prospect, bar) and self.may_resume(group, record):
                 log.debug("trial %d goes on: %s, against %.3g for a new one", record.number, prospect, bar)
                 stop_at = forecast.next_stop(record) if self.pauses and group.winner else None
@@ -101,4 +111,13 @@ class AutoPruner(Pruner):
         if self.pauses and group not in self._closing:
             enough = max(enough, 0.25)  # the others can wait for the end
         # Where the winner was a slow starter, being as slow as it was is no fault.
-        return prospect.worth >= bar or prospect.chance >= enough or (prospect.keeps_pace and enough < 0.2)
+        eta = ETA if isinstance(ETA, (int, float)) else ETA[min(prospect.rung, len(ETA) - 1)]
+        top = (prospect.ahead + (1 if self.pauses else 0.5)) * eta <= prospect.peers and bar < math.inf
+        rich = prospect.worth >= bar
+        ok = {
+            "either": top or rich,
+            "worth": rich,
+            "top": top,
+            "sure": top or prospect.chance > SURE and prospect.rung >= 1 and not prospect.ahead,
+        }[RULE]
+        return ok or prospect.chance >= enough or (prospect.keeps_pace and enough < 0.2)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 OPENING = 5  # settings, before the model is asked
 BORROWED = 2  # of each earlier sweep's best settings open a group
-ANYWHERE, NEARBY, LEADERS = 150, 250, 5  # candidates, and the trials that they are near
+ANYWHERE, NEARBY, LEADERS = 80, 160, 5  # candidates, and the trials that they are near
 STEPS = (0.05, 0.12, 0.25)  # as shares of a parameter's range
 BASELINE_REACH, BASELINE_PULL = 0.25, 10.0  # the pull is divided by the number of settings tried
 SHORTLIST, CONDITIONAL_SHORTLIST = 4, 60
@@ -48,7 +48,9 @@ class AutoSampler(Sampler):
                 return None  # in case it is a poor one
             centre = _units(group, generator.choice(baselines).params)
             units = [min(max(generator.gauss(unit, BASELINE_REACH / 1.5), 0), BELOW_ONE) for unit in centre]
-            params = group.settle({key: p.from_unit(unit) for (key, p), unit in zip(group.free.items(), units, strict=True)})
+            params = group.settle(
+                {key: p.from_unit(unit) for (key, p), unit in zip(group.free.items(), units, strict=True)}
+            )
         else:
             params = group.settle(from_cube(group, [0.5] * len(group.free)))
         return params if params and group.is_new(params) else None
@@ -62,7 +64,9 @@ class AutoSampler(Sampler):
         known = [record.params for record in forecast.leaders(group, LEADERS)] + best_of(group, self._earlier)
         centres = np.array([*(_units(group, params) for params in known), *baselines[:LEADERS]])
         units, points = forecast.points(group, _candidates(centres.reshape(-1, len(group.free)), generator))
-        fresh = list({key: row for row, key in enumerate(map(bytes, units)) if key not in self._unusable[group]}.values())
+        fresh = list(
+            {key: row for row, key in enumerate(map(bytes, units)) if key not in self._unusable[group]}.values()
+        )
         if not fresh:
             return None
         units, points = units[fresh], points[fresh]
@@ -76,7 +80,9 @@ class AutoSampler(Sampler):
         is_conditional = any(parameter.when for parameter in group.free.values())
         shortlist: dict[int, Params] = {}
         for row in np.argsort(-worth).tolist():
-            drawn = {key: p.from_unit(unit) for (key, p), unit in zip(group.free.items(), units[row].tolist(), strict=True)}
+            drawn = {
+                key: p.from_unit(unit) for (key, p), unit in zip(group.free.items(), units[row].tolist(), strict=True)
+            }
             if (params := group.settle(drawn)) and group.is_new(params):
                 shortlist[row] = params
                 if len(shortlist) == (CONDITIONAL_SHORTLIST if is_conditional else SHORTLIST):
@@ -110,7 +116,9 @@ def _candidates(centres: "np.ndarray", generator: "np.random.Generator") -> "np.
 
 def _units(group: Group, params: Params) -> list[float]:
     """Where the group's free parameters stand in their ranges; in the middle for a value that is not on offer."""
-    return [p.to_unit(params[key]) if key in params and p.contains(params[key]) else 0.5 for key, p in group.free.items()]
+    return [
+        p.to_unit(params[key]) if key in params and p.contains(params[key]) else 0.5 for key, p in group.free.items()
+    ]
 
 
 def best_of(group: Group, earlier: Earlier, count: int = LEADERS) -> list[Params]:

@@ -10,6 +10,15 @@ Decision = Literal["continue", "pause", "stop"]
 class Scheduler(Protocol):
     """Built from the stored trials, running and paused ones included, and built again after a live edit."""
 
+    notes: list[str]  # warnings for the user, when the sweep starts
+
+    @property
+    def ending(self) -> str:
+        """Why the search has ended, if not for want of budget or settings."""
+
+    def outlook(self) -> str | None:
+        """One sentence on whether more trials are likely to pay, or None while it is too early to say."""
+
     @property
     def seed(self) -> int:
         """The seed of a setting's first run."""

@@ -16,7 +16,9 @@ STRAYS = (0.1, 0.4, 1.2)  # in log learning rate
 
 
 class Candidates:
-    def __init__(self, encoding: Encoding, rates: Rates, groups: Sequence[Group], generator: np.random.Generator) -> None:
+    def __init__(
+        self, encoding: Encoding, rates: Rates, groups: Sequence[Group], generator: np.random.Generator
+    ) -> None:
         self._encoding = encoding
         self._rates = rates
         self._groups = groups

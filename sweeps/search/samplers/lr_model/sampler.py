@@ -72,7 +72,9 @@ class LrSampler(Sampler):
         kin = [each for each in self._groups if all(each.compared.get(k) == group.compared.get(k) for k in apart)]
         if sum(each.share for each in kin) > SMALL_SWEEP:
             return None
-        trials = [(record, each) for each in kin for record in (*each.ended, *each.paused.values(), *each.running.values())]
+        trials = [
+            (record, each) for each in kin for record in (*each.ended, *each.paused.values(), *each.running.values())
+        ]
         tried = encoding.spots([row for record, each in trials if (row := encoding.row(record.params, each.index))])
         batch = encoding.place(group, [params]).batch[0]
         lr = unexplored_lr(tried, self._posterior.evidence, batch, self._guess.slope, self._rates.window(batch))
