@@ -64,4 +64,5 @@ def outlook(groups: Sequence[Gains]) -> str | None:
     verdict = f"More trials are {'likely' if paying else 'unlikely'} to pay"
     if len(groups) > 1:
         return f"{verdict}: {len(paying)} of {len(known)} groups gained more than noise in their later trials."
-    return f"{verdict}: the last gain beyond the noise came at setting {known[0].tried - known[0].stale} of {known[0].tried}."
+    tried, stale = known[0].tried, known[0].stale
+    return f"{verdict}: the last gain beyond the noise came at setting {tried - stale} of {tried}."

@@ -118,6 +118,6 @@ class AutoPruner(Pruner):
             "either": top or rich,
             "worth": rich,
             "top": top,
-            "sure": top or prospect.chance > SURE and prospect.rung >= 1 and not prospect.ahead,
+            "sure": top or (prospect.chance > SURE and prospect.rung >= 1 and not prospect.ahead),
         }[RULE]
         return ok or prospect.chance >= enough or (prospect.keeps_pace and enough < 0.2)
