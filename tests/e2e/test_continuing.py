@@ -45,7 +45,7 @@ def test_a_running_sweep_can_be_read_refuses_a_second_driver_and_has_neighbours(
     follower = project.start("logs", "s", str(number), "-f")
     assert follower.stdout.readline().startswith("epoch 1 loss 3.0000")
     shown = wait_for(lambda: "starting" not in (text := cli("status", "s").stdout) and text)
-    assert re.search(r"x=2 +value 1 +3 ", shown)
+    assert re.search(r"x=2 +epoch 1 +3 ", shown)
     assert "already running" in cli("run", "s.yaml", status=2).stderr
 
     project.write(space={"x": [5, 6]})
