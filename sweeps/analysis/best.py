@@ -116,7 +116,7 @@ class Best:
 
     @property
     def baseline_value(self) -> float | None:
-        return self.own_setting and ranking.mean(list(self._by_seed(self.own_setting).values()))
+        return ranking.mean(list(self._by_seed(self.own_setting).values())) if self.own_setting else None
 
     def lead_over(self, other: "Best") -> Lead:
         return self._lead(other.record, other._by_seed(other.setting))

@@ -1,6 +1,5 @@
 """What a key is worth: its last value against its first, each at its own best settings."""
 
-import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -20,7 +19,8 @@ from sweeps.definition.sweep import Sweep
 
 Basis = Literal["single runs", "repeats", "fit", "too few trials", "no result"]
 
-_VAGUEST = 2  # a fit's interval, as a multiple of the spread of the results behind it
+_CAUTION = 1.3  # a peak may be sharper than any curve that is fitted. Set by benchmarks/interval_coverage.py
+_VAGUEST = 2.5  # a fit's interval, as a multiple of the spread of the results behind it
 
 
 @dataclass(frozen=True)
@@ -146,10 +146,10 @@ def _estimate(
         return difference, None, "single runs" if single else "too few trials"
     gaps = [found[pair.last.cell].heights - found[pair.first.cell].heights for pair in pairs]
     draws = np.mean(gaps, axis=0) * score(sweep, 1.0)
-    low, high = central(draws)
+    centre = float(np.median(draws))
+    low, high = central(centre + _CAUTION * (draws - centre))
     results = [value for pair in pairs for side in (pair.first, pair.last) for value in side.results]
     if high - low > _VAGUEST * (max(results) - min(results)) > 0:  # it has put a peak far from any trial
         return difference, None, "too few trials"
     rounding = resolution(value for best in winners for value in best.runs) / 2
-    centre = statistics.median(draws.tolist())
     return centre, (min(low, centre - rounding), max(high, centre + rounding)), "fit"

@@ -150,12 +150,17 @@ class _Surface:
         return rows
 
     def _grid(self, dimension: Dimension, sample: Sample) -> Array:
-        """Evenly spaced places, from a little below the values tried to a little above, or to a failure."""
+        """Evenly spaced places, a little beyond the values tried or up to a failure.
+
+        Beyond a winner that is the outermost trial they go on to the end of the range, as the peak may.
+        """
         tried = [dimension.stretch(value) for value in sample.tried(dimension)]
         margin = _MARGIN * (max(tried) - min(tried) or dimension.width)
         below, above = sample.walls(dimension)
-        low = min(tried) - margin if below is None else dimension.stretch(below)
-        high = max(tried) + margin if above is None else dimension.stretch(above)
+        won, (lowest, highest) = dimension.stretch(sample.won.params[dimension.key]), self._bounds(dimension)
+        low = min(min(tried) - margin, lowest if won == min(tried) else math.inf)
+        high = max(max(tried) + margin, highest if won == max(tried) else -math.inf)
+        low, high = (end if wall is None else dimension.stretch(wall) for end, wall in ((low, below), (high, above)))
         return np.linspace(low, high, _MAIN_POINTS if dimension is self._main else _OTHER_POINTS)
 
     def _bounds(self, dimension: Dimension) -> tuple[float, float]:
@@ -239,7 +244,7 @@ def _locate(dimension: Dimension, grid: Array, curves: Array, sample: Sample) ->
     random = np.random.default_rng(sample.won.number)
     for wall, last, end in zip(sample.walls(dimension), (min(tried), max(tried)), grid[[0, -1]], strict=True):
         if wall is None:
-            open_ended |= found == end
+            open_ended |= (found - last) * np.sign(end - last) >= 0.99 * _MARGIN * (max(tried) - min(tried))
         else:  # the cliff is anywhere between the last result and the first failure
             cliff = last + (end - last) * random.random(len(found))
             found = np.minimum(found, cliff) if end > last else np.maximum(found, cliff)

@@ -1,21 +1,23 @@
 """The trials of one cell, as evidence on where its best settings lie."""
 
-import itertools
 import math
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sweeps.analysis.axes import Dimension
-from sweeps.analysis.cells import Cell, score
+from sweeps.analysis.axes import Dimension, axis_of
+from sweeps.analysis.cells import Cell, score, tuned_keys
 from sweeps.core.trial import TrialRecord
 from sweeps.core.values import identity, is_number
-from sweeps.definition.ranking import has_result, metrics_of, seed_keys, setting_id, unmet, winner
+from sweeps.definition.ranking import has_result, metrics_of, setting_id, unmet, winner
 from sweeps.definition.sweep import Sweep
 
-_GAP = 8  # a collapsed run lies this many times further below its cell's best than any sound run
-_DEEP = 0.25  # and by this share of the best value
+# How far a collapsed run lies below its cell's best, at least:
+_DEEP = 0.25  # as a share of the best value
+_GAP = 1.5  # times as far as any sound run
+_CLIFF = 10  # times as far as the sound run with the nearest settings
+_LOOKED_AT = 30
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,8 @@ class Sample:
         if len(self.results) <= limit:
             return self
 
-        def place(record: TrialRecord) -> list[float]:
-            return [number for one in dimensions for number in one.encode(record.params.get(one.key))]
-
-        centre, near = place(self.won), limit // 3
-        ranked = sorted(self.results, key=lambda record: math.dist(centre, place(record)))
+        centre, near = _place(dimensions, self.won), limit // 3
+        ranked = sorted(self.results, key=lambda record: math.dist(centre, _place(dimensions, record)))
         step = (len(ranked) - 1 - near) / (limit - near - 1)
         return replace(self, results=[*ranked[:near], *(ranked[near + round(i * step)] for i in range(limit - near))])
 
@@ -73,17 +72,34 @@ def collapsed_runs(sweep: Sweep, cells: Mapping[Cell, Sequence[TrialRecord]]) ->
     scores = [sorted({score(sweep, record.value) for record in results}, reverse=True) for results in groups]
     # How far a third-best value usually lies below the best gives the scale of an ordinary difference.
     ordinary = statistics.median_low([own[0] - own[2] for own in scores if own[2:]] or [math.inf])
-    drops = sorted(own[0] - value for own in scores for value in own[1:])
-    upper = drops[(len(drops) - 1) // 2 :]
-    gaps = [(low, high) for low, high in itertools.pairwise(upper) if high > _GAP * low]
-    seeds, found = seed_keys(sweep), set()
+    found = set()
     for results, (top, *_) in zip(groups, scores, strict=True):
-        depth = {record.number: top - score(sweep, record.value) for record in results}
-        found |= {number for number, drop in depth.items() if drop > max(10 * abs(top), 300 * ordinary)}
-        floor = next((high for _, high in gaps if high > _DEEP * abs(top)), math.inf)
-        rest = [setting_id(record.params, seeds) for record in results if depth[record.number] < floor]
-        for record in results:
-            # Of very few settings, a poor one is what shows where the peak is.
-            if depth[record.number] >= floor and (len(rest) > 3 or rest.count(setting_id(record.params, seeds)) > 1):
-                found.add(record.number)
+        drops = {record.number: top - score(sweep, record.value) for record in results}
+        ranked = sorted(results, key=lambda record: drops[record.number])
+        found |= {number for number, drop in drops.items() if drop > max(10 * abs(top), 300 * ordinary)}
+        for i in range(2, len(ranked)):
+            floor = drops[ranked[i].number]
+            is_apart = floor > max(_DEEP * abs(top), _GAP * drops[ranked[i - 1].number], _CLIFF * ordinary)
+            if is_apart and _has_cliff(sweep, ranked[:i], ranked[i:], drops):
+                found |= {record.number for record in ranked[i:]}
+                break
     return found
+
+
+def _has_cliff(
+    sweep: Sweep, sound: Sequence[TrialRecord], fallen: Sequence[TrialRecord], drops: Mapping[int, float]
+) -> bool:
+    """Whether one of the fallen runs has a far better one next to it. A slope that merely goes on down has none."""
+    dimensions = [axis_of(sweep, key, [*sound, *fallen]) for key in tuned_keys(sweep)]
+    places = [(_place(dimensions, record), -drops[record.number]) for record in sound]
+    for record in fallen[:_LOOKED_AT]:
+        own = _place(dimensions, record)
+        distance, height = min((math.dist(own, place), height) for place, height in places)
+        # Of very few settings, a poor one is what shows where the peak is.
+        if drops[record.number] > -_CLIFF * height and (len(sound) > 3 or distance == 0):
+            return True
+    return False
+
+
+def _place(dimensions: Sequence[Dimension], record: TrialRecord) -> list[float]:
+    return [number for one in dimensions for number in one.encode(record.params.get(one.key))]

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from sweeps.analysis.prediction import Estimate, Prediction
     from sweeps.analysis.scaling import Scaling
 
+_BEATEN = {"better": "yes", "worse": "no", "inconclusive": "not clearly"}
+
 
 def headline(findings: Findings) -> str:
     goals = ", ".join(f"{one.goal} {one.metric} ({one.aggregate})" for one in findings.sweep.objectives)
@@ -73,7 +75,7 @@ def _own_variant(best: Best) -> tuple[str | None, Any, str | None]:
     if own is None:
         return None, None, None
     differing = label({key: value for key, value in own.params.items() if best.params.get(key, value) != value})
-    beaten = gain and gain.interval and {"better": "yes", "worse": "no", "inconclusive": "not clearly"}[gain.verdict]
+    beaten = _BEATEN[gain.verdict] if gain and gain.interval else None
     result = own.outcome if best.baseline_value is None else best.baseline_value
     return f"{own.baseline} ({differing or 'the winner'})", result, beaten
 
