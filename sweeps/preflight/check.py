@@ -2,8 +2,8 @@
 
 import itertools
 import os
+import re
 import tempfile
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -16,11 +16,11 @@ from sweeps.jobs.build import check_program, possible_needs
 from sweeps.jobs.loaded import LoadedSweep
 from sweeps.preflight import check_verdicts as verdicts
 from sweeps.preflight.check_runs import Run, Runner, contrast, usual_settings
-from sweeps.preflight.check_sandbox import Sandbox
+from sweeps.preflight.check_sandbox import UNNAMED, Sandbox
 from sweeps.preflight.check_verdicts import Check, cannot_tell
 
-_LONG_ENOUGH = 10.0  # seconds, for a run whose objective has appeared
 _MOST_CELLS = 100_000
+_CACHE = re.compile(r"/\.\w|cache[^/]*/[^/]*$|\.lock$")  # which trials may share
 _FAILS = {  # the check that each kind of doubt fails
     "short_run": "runs",
     "namesake": "objective",
@@ -74,7 +74,7 @@ class _Checker:
         self._shared: list[str] = []
         self._taken_up: list[str] = []  # what the first run left, if the second went on from it
         planned = 2 + len(sweep.space.searched) + 2 * bool(sweep.resume)
-        self._enough = min(_LONG_ENOUGH, runner.left / (planned + 1))
+        self._enough = runner.left / (planned + 1)
         self._most = runner.left / 2
 
     def check(self) -> CheckReport:
@@ -112,7 +112,7 @@ class _Checker:
     def _first_run(self) -> Run:
         for params in usual_settings(self._sweep):
             run = self._run(params)
-            while self._may_write(run):
+            while run.refused and (self._sandbox.copy_linked(run.refused) or self._may_write(run)):
                 self._runs.pop()
                 self._sandbox.restore(run.written)
                 run = self._run(params)
@@ -144,8 +144,9 @@ class _Checker:
         # A cache is written once. A folder named after the settings is shared only by runs that have the same.
         repeats = self._sweep.repeats or self._sweep.seeds > 1
         others = [other for other in self._runs[:-1] if repeats or other.record.params != params]
-        paths = Counter(path for other in (*others, run) for path in (*other.written, other.refused) if path)
-        self._shared += [path for path, count in paths.items() if count > 1 and path in (*run.written, run.refused)]
+        earlier = {path for other in others for path in (*other.written, other.refused)}
+        refused = [run.refused] if run.refused and run.refused != UNNAMED and not _CACHE.search(run.refused) else []
+        self._shared += [path for path in (*run.written, *refused) if path in earlier]
         self._shared += [path for path, is_yours in run.written.items() if is_yours]
         return run
 

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 Params = dict[str, Any]
 _ENOUGH_VALUES = 3  # of the objective
+_LONG_ENOUGH = 10.0  # seconds after its first value
 _READ = 200_000  # bytes at the end of the output
 
 
@@ -108,7 +109,7 @@ class Runner:
     def run(
         self, params: Params, enough: float, most: float, stop_at: int | None = None, after: Run | None = None
     ) -> Run:
-        """Ends after `enough` seconds if the objective has a few values by then, and else after `most`."""
+        """Ends by `enough` seconds if the objective has a few values by then, and else after `most`."""
         sweep, sandbox = self._loaded.sweep, self._sandbox
         record = TrialRecord.proposed(sweep.name, self._count, Proposal(params, seed=sweep.sampler.seed or 0))
         if after:
@@ -127,7 +128,9 @@ class Runner:
                 record.curve += event.points
 
         def should_stop() -> StopReason | None:
-            limit = enough if len(record.curve) >= _ENOUGH_VALUES and not stop_at else most
+            limit = most
+            if len(record.curve) >= _ENOUGH_VALUES and not stop_at:
+                limit = min(enough, (record.curve[0].seconds or 0) + _LONG_ENOUGH)
             return "pruned" if time.monotonic() > min(started + limit, self._deadline) else None
 
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0,1,2,3,4,5,6,7").split(",")
@@ -146,7 +149,9 @@ class Runner:
         for seen in read_observations(folder / METRICS_FILE):
             series[seen.series].append(seen.value)
         outside = {path: False for path in finished.evidence.written if _is_outside(path, sandbox)}
-        refused = sandbox.refused(_end_of(str(folder / OUTPUT_FILE)))
+        refused = sandbox.refused(_end_of(str(folder / OUTPUT_FILE)), finished.outcome == "crashed")
+        if refused and record.curve and record.outcome == "crashed":  # in effect, the check stopped it
+            record.outcome = "pruned"
         return Run(record, finished, dict(series), sandbox.changes() | outside, refused)
 
 

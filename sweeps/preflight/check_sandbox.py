@@ -18,11 +18,15 @@ from sweeps.preflight import check_guard
 # What is past these limits is linked instead, and can only be read.
 _MOST_FILES, _MOST_BYTES = 5000, 300_000_000
 _LARGEST_FILE, _LARGEST_FOLDER = 50_000_000, 500
+_MOST_LATE_BYTES = 4_000_000_000  # of large files that the trainer turns out to write
 _MOST_LINKS = 20_000  # in a folder that must be entered
 
 _CACHES = ("~/.cache", "~/.nv", "~/.triton", "$XDG_CACHE_HOME", "$HF_HOME", "$TORCH_HOME", "$TRITON_CACHE_DIR")
 _WRITES_BY_PROXY = {"docker", "podman", "singularity", "apptainer", "sudo", "ssh", "srun", "sbatch", "kubectl"}
 _REFUSED = re.compile(r"(?im)^.*(?:permission denied|cannot be opened|unable to open database|readonly database).*$")
+_UNQUOTED = re.compile(r"([^\s:]*[./][^\s:]+)(?:: Permission denied| cannot be opened)")
+_SAVED = re.compile(r"\.(?:pth?|ckpt|bin|safetensors|h5|keras|pkl|npz)\b")
+UNNAMED = "a file that its error does not name"  # as torch.save's does not
 
 
 class Sandbox:
@@ -32,6 +36,8 @@ class Sandbox:
         self._root = scratch / "copy"
         self.copy = self._root / os.path.realpath(workdir).lstrip("/")
         self._command = command
+        self._linked: dict[str, int] = {}  # files, with their sizes
+        self._copied_late: set[str] = set()
         proxy = next((word for word in map(os.path.basename, command) if word in _WRITES_BY_PROXY), None)
         self.unguarded = ""  # why the trainer cannot be kept in
         if proxy or not check_guard.is_available():
@@ -50,7 +56,7 @@ class Sandbox:
                 continue
             with suppress(OSError):
                 target.unlink(missing_ok=True)
-                if _is_small(original := os.path.join(self.workdir, path)):
+                if _is_small(original := os.path.join(self.workdir, path)) or path in self._copied_late:
                     shutil.copy2(original, target)
         self._state = self._scan()
 
@@ -83,6 +89,8 @@ class Sandbox:
                         size += os.path.getsize(shutil.copy2(path, target))
                     else:
                         os.symlink(path, target)
+                        if os.path.isfile(path):
+                            self._linked[os.path.relpath(path, top)] = os.path.getsize(path)
 
     def _worth_entering(self, path: str) -> list[os.DirEntry[str]] | None:
         if not os.path.isdir(path) or os.path.basename(path) == ".git" or path == str(self.scratch):
@@ -120,15 +128,27 @@ class Sandbox:
             env={"TMPDIR": str(self.scratch / "tmp"), **job.env},
         )
 
-    def refused(self, output: str) -> str | None:
+    def refused(self, output: str, has_failed: bool) -> str | None:
         """A path that the output complains of, and that a real trial could have written."""
-        for line in [] if self.unguarded else _REFUSED.findall(self.as_the_users(output)):
-            quoted = re.findall(r"""['"‘]([^'"’]+)['"’]""", line)
-            for word in reversed(quoted or re.findall(r"([^\s:]+)(?:: Permission denied| cannot be opened)", line)):
-                path = Path(os.path.normpath(os.path.join(self.workdir, word)))
+        lines = [] if self.unguarded else _REFUSED.findall(self.as_the_users(output))
+        is_named = False
+        for line in lines:
+            quoted = re.findall(r"""['"\u2018]([^'"\u2019]+)['"\u2019]""", line)
+            for word in reversed(quoted or _UNQUOTED.findall(line)):
+                path, is_named = Path(os.path.normpath(os.path.join(self.workdir, word))), True
                 if os.access(next(filter(os.path.exists, (path, *path.parents))), os.W_OK):
                     return str(path.relative_to(self.workdir) if path.is_relative_to(self.workdir) else path)
-        return None
+        return UNNAMED if lines and has_failed and not is_named else None
+
+    def copy_linked(self, refused: str) -> bool:
+        """Copies the large file that the trainer could not write, or all that could be it. Returns whether any."""
+        wanted = [path for path in self._linked if refused == path or (refused == UNNAMED and _SAVED.search(path))]
+        room, before = min(_MOST_LATE_BYTES, shutil.disk_usage(self.scratch).free // 2), len(self._copied_late)
+        for path in sorted(wanted, key=self._linked.__getitem__):
+            if (room := room - self._linked.pop(path)) > 0:
+                self._copied_late.add(path)
+        self.restore(self._copied_late)
+        return len(self._copied_late) > before
 
     def as_the_users(self, text: str) -> str:
         return text.replace(str(self.copy), self.workdir).replace(str(self._root), "")

@@ -12,6 +12,7 @@ from sweeps.core.errors import did_you_mean
 from sweeps.definition.sweep import Sweep
 from sweeps.jobs.logged_params import agrees
 from sweeps.preflight.check_runs import Run, spelled
+from sweeps.preflight.check_sandbox import UNNAMED
 
 _ACTS_LATE = re.compile(r"(?i)epoch|step|iter|milestone|gamma|sched|lr_?decay|min_?lr|lr_?min|final|swa|ema|round")
 _MAY_NOT_ACT = re.compile(
@@ -140,7 +141,9 @@ def about_outputs(runs: Sequence[Run], shared: Sequence[str]) -> Check:
         loss = f" A sweep would overwrite your {listed(yours)}." if yours else ""
         return Check("outputs", False, f"Trials would share {listed(shared)}.{loss} {advice}")
     if refused := [run.refused for run in runs if run.refused]:
-        return cannot_tell("outputs", f"it was kept from writing {listed(refused)}; --yes allows that")
+        if UNNAMED in refused:
+            return Check("outputs", False, f"It tried to write {UNNAMED}, outside its own folder. {advice}")
+        return cannot_tell("outputs", f"it was kept from writing {listed(refused)}, outside its own folder")
     worked = [run for run in runs if not run.has_failed]
     if len(worked) < 2:
         return cannot_tell("outputs", "it takes two runs that work")

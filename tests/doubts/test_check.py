@@ -93,13 +93,29 @@ def test_an_objective_that_is_missing_or_constant(work):
 @guarded
 @pytest.mark.parametrize("path, size", [("last.pt", 1), ("last.pt", 200), ("../last.pt", 1), ("{work}/last.pt", 1)])
 def test_the_users_checkpoint_is_never_written(work, monkeypatch, path, size):
-    monkeypatch.setattr(check_sandbox, "_LARGEST_FILE", 100)
     path = path.format(work=work)
     (work / path).write_text("x" * size)
     monkeypatch.setattr(check_sandbox, "_is_small", lambda name: name.endswith(".py") or size < 100)
     found = checked(work, each=f"open({path!r}, 'w').write('new')")
     assert found["outputs"]["ok"] is False and "last.pt" in found["outputs"]["message"]
     assert (work / path).read_text() == "x" * size
+
+
+@guarded
+def test_a_large_checkpoint_is_found_though_the_error_does_not_name_it(work, monkeypatch):
+    (work / "last.pt").write_text("mine")
+    monkeypatch.setattr(check_sandbox, "_is_small", lambda name: name.endswith(".py"))
+    found = checked(work, "try: open('last.pt', 'w')\nexcept OSError: sys.exit('strerror: Permission denied')")
+    assert not_ok(found) == {"outputs": False} and "overwrite your last.pt" in found["outputs"]["message"]
+    assert (work / "last.pt").read_text() == "mine"
+
+
+@guarded
+def test_a_new_file_elsewhere_is_written_only_if_the_user_agrees(work):
+    (cache := work.parent / "cache").mkdir()
+    spec = spec_of(work, f"os.path.exists(path := {str(cache / 'data')!r}) or open(path, 'w')")
+    assert sweeps.check(spec)["checks"][-1]["ok"] is None and not (cache / "data").exists()
+    assert sweeps.check(spec, yes=True)["checks"][-1]["ok"] and (cache / "data").exists()
 
 
 def test_a_cache_or_a_folder_for_each_run_is_not_shared(work):
