@@ -21,7 +21,7 @@ class GpuMeter:
     def sample(self, supervisor: int) -> None:
         tree = processes.descendants(supervisor) if self._handles else set()
         for handle, before in zip(self._handles, self._before, strict=True):
-            users = gpus.ask("ComputeRunningProcesses", handle) or ()
+            users: list[Any] = gpus.ask("ComputeRunningProcesses", handle) or []
             used = sum(user.usedGpuMemory or 0 for user in users if user.pid in tree)
             if not used and (self._whole or (len(users) == 1 and not processes.is_alive(users[0].pid))):
                 # In a container NVML gives the host's process ids, or none. Then what the card has gained is ours.
