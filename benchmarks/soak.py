@@ -36,14 +36,14 @@ for epoch in $(seq $(($(cat "$2/saved" 2>/dev/null || echo 0) + 1)) {EPOCHS}); d
 done
 """
 WEIGHTS = {
-    "worker": 30,
+    "worker": 20,
     "suspend": 20,
     "add": 12,
     "cancel": 12,
     "reload": 12,
-    "controller": 6,
-    "ray": 3,
-    "disk": 3,
+    "controller": 3,
+    "ray": 1.5,
+    "disk": 1.5,
     "gpu": 4,
 }
 
@@ -229,6 +229,7 @@ def soak(folder: Path, faults: int, seed: int) -> bool:
     while dealt.total() < faults:
         [kind] = bench.chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
         dealt[kind] += bench.fault(kind)
+        print(dealt.total(), end="\r", file=sys.stderr)
     bench.finish()
 
     records = bench.records()

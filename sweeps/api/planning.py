@@ -1,6 +1,6 @@
 """A dry run: the next trials, and what the rest will cost. It starts no Ray and writes nothing."""
 
-import shutil
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +8,7 @@ from sweeps.controller.status import Callback
 from sweeps.core.job import Job
 from sweeps.core.trial import TrialRecord
 from sweeps.definition.sweep import Sweep
+from sweeps.execution.gpus import find_gpus
 from sweeps.jobs.build import check_program, locally, make_job, possible_needs
 from sweeps.jobs.loaded import LoadedSweep
 
@@ -79,4 +80,4 @@ def _history(sweep: Sweep, options: Options, progress: Callback) -> list[TrialRe
 
 
 def _has_gpus(sweep: Sweep) -> bool:
-    return sweep.slurm is not None or shutil.which("nvidia-smi") is not None
+    return sweep.slurm is not None or bool(find_gpus(os.environ))

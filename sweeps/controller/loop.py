@@ -109,7 +109,7 @@ class Controller:
     def _begin(self) -> None:
         self._callback.sweep_started(self._status())
         self._writer.set_ending("stopped")
-        for note in getattr(self._scheduler, "notes", ()):
+        for note in self._scheduler.notes:
             self._callback.warn(note)
         for number in list(self._requests.cancelled):
             if number in self._running:
@@ -204,11 +204,7 @@ class Controller:
         elif affordable != 0 or self._reporter.tally.paused:
             proposal = self._scheduler.propose(affordable)
         if proposal is None or (affordable == 0 and not name and proposal.resumes is None):
-            reason = (
-                "another trial would not fit in the budget"
-                if affordable == 0
-                else getattr(self._scheduler, "ending", "")
-            )
+            reason = "another trial would not fit in the budget" if affordable == 0 else self._scheduler.ending
             return StopCause(reason, "finished")
         self._stop_for(self._fail_fast.since_a_change())
         if self._stop is None:

@@ -69,7 +69,7 @@ class Reporter:
             if more["state"] == "running"
             else None,
             typical_seconds=budget.typical_seconds(),
-            outlook=getattr(scheduler, "outlook", lambda: None)(),
+            outlook=scheduler.outlook(),
             doubts=self.doubts,
             running=list(running),
             best=self._best,

@@ -99,6 +99,7 @@ def test_every_curve_is_whole_after_kill_9_at_random_moments(examples, tmp_path)
     assert (
         {"complete", "interrupted"} <= {record.outcome for record in records} <= {"complete", "interrupted", "pruned"}
     )
+    assert any(record.pauses for record in records)
     for record in (record for record in records if record.outcome != "interrupted"):
         curve = stored_curve(tmp_path / "results/resume" / record.folder)
         expected = uninterrupted_curve(record.command, examples, tmp_path / "again")

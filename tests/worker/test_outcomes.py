@@ -1,3 +1,4 @@
+import dataclasses
 import errno
 import os
 import shutil
@@ -38,6 +39,7 @@ ACCURACY = Objective("acc", "maximize")
         ("trap 'exit 0' TERM; echo loss: 0.5; sleep 600 & wait", {"timeout": 0.5}, "timeout", "after 0.5 s"),
         ("echo loss: 0.5; sleep 600", {"stall_timeout": 0.5}, "timeout", "no output for 0.5 s"),
         ("echo loss: 0.5; echo 'KeyError: depth' >&2; exit 3", {}, "crashed", "exit status 3: KeyError: depth"),
+        ("echo loss: 0.5; kill -9 $$", {}, "oom", "SIGKILL"),
         ("echo loss: 0.5; kill -SEGV $$", {}, "crashed", "SIGSEGV"),
         ("echo 'OSError: No space left on device'; exit 1", {}, "interrupted", "disk is full: OSError"),
         ("echo 'unable to write to file </torch_1_2>: No space left on device'; exit 1", {}, "crashed", "status 1"),
@@ -77,7 +79,6 @@ def test_outcome(trials, script, fields, outcome, cause):
         "echo 'epoch 2 of 10 loss: 0.5'; echo 'Detected KeyboardInterrupt, attempting graceful shutdown ...'",
         "sh -c 'echo Epoch 2/10 loss: 0.5; kill $$'; true",
         "echo loss: 0.5; kill $$",
-        "echo loss: 0.5; kill -9 $$",
     ],
 )
 def test_a_signal_that_we_did_not_send_leaves_no_result(trials, script):
@@ -86,8 +87,10 @@ def test_a_signal_that_we_did_not_send_leaves_no_result(trials, script):
     assert "sweep did not send" in finished.cause
 
 
-def test_sigkill_is_oom_when_memory_was_short():
-    assert outcomes.decide(JOB, outcomes.Ending(Ended("exited", -9), memory_was_short=True)).outcome == "oom"
+@pytest.mark.parametrize(("was_short", "outcome"), [(True, "oom"), (False, "interrupted")])
+def test_a_killed_trainer_that_can_resume_goes_on_unless_memory_was_short(was_short, outcome):
+    ending = outcomes.Ending(Ended("exited", -9), memory_was_short=was_short)
+    assert outcomes.decide(dataclasses.replace(JOB, resumable=True), ending).outcome == outcome
 
 
 @pytest.mark.slow

@@ -158,7 +158,7 @@ def _by_itself(job: Job, ending: Ending) -> Verdict:
         return "timeout", f"no output for {job.stall_timeout:g} s (stall_timeout)"
     if not exited_well:
         crash = ": ".join(filter(None, (_describe_exit(ended.exit_code), ending.failure)))
-        return _killed(ending) or ("crashed", crash)
+        return _killed(job, ending) or ("crashed", crash)
     return "no_metric", _why_no_metric(job.series or job.objective.metric, list(ending.metrics))
 
 
@@ -181,7 +181,7 @@ def _says_it_was_signalled(ending: Ending) -> str | None:
     return said[0].strip()[:500] if is_unfinished else None
 
 
-def _killed(ending: Ending) -> Verdict | None:
+def _killed(job: Job, ending: Ending) -> Verdict | None:
     """A signal is a crash when a launcher sends it after a rank's bug, `oom` when memory ran out, or else bad luck."""
     code = ending.ended.exit_code or 0
     number = -code if code < 0 else code - 128  # a shell passes its child's on in the second way
@@ -194,6 +194,8 @@ def _killed(ending: Ending) -> Verdict | None:
         return "oom", "killed by the kernel's out-of-memory killer"
     if number == signal.SIGKILL and ending.memory_was_short:  # systemd-oomd and earlyoom leave no count behind
         return "oom", "killed by SIGKILL while the machine was short of memory"
+    if number == signal.SIGKILL and not job.resumable:  # a container's killer shows in neither; a rerun would be dear
+        return "oom", "killed by a SIGKILL that sweep did not send. If that was you, `sweep stop` cancels a trial"
     if number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         return "interrupted", f"killed by a {signal.Signals(number).name} that sweep did not send"
     return None
