@@ -3,6 +3,7 @@
 import codecs
 import locale
 import re
+import unicodedata
 from collections.abc import Callable
 
 MAX_LINE_LENGTH = 100_000
@@ -97,7 +98,7 @@ def _clean(text: str, redrawn: bool) -> list[str]:
             after = "".join(rest)
             return [_clean(drawing, False)[-1] + NESTED, *(_clean(after, redrawn) if after else [])]
         text = _ESCAPE.sub("", text)
-    text = _CONTROL.sub("", text).replace("\xa0", " ").replace("\u2212", "-")
+    text = _CONTROL.sub("", unicodedata.normalize("NFC", text)).replace("\xa0", " ").replace("\u2212", "-")
     if "\x08" not in text:
         return [text + ending]
     lines = []

@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from sweeps.core.errors import SpecError
@@ -66,7 +67,7 @@ def aggregate(values: Sequence[float], objective: Objective) -> float | None:
         return None
     if window:
         finite = [value for value in values[-int(window[1]) :] if math.isfinite(value)]
-        return math.fsum(finite) / len(finite)
+        return float(sum(map(Fraction, finite)) / len(finite))  # a sum of floats may overflow
     if how == "best":
         return min(filter(math.isfinite, values), key=objective.loss)
     return values[-1]

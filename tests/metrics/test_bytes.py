@@ -103,6 +103,10 @@ def test_messy_utf8_is_still_utf8(tmp_path, start):
     assert scraped(tmp_path, data) == values(data, encoding="utf-8") == {"损失": [0.55]}
 
 
+def test_an_accent_is_one_letter_however_it_is_spelt():
+    assert values("epoch 1 pre\u0301cision 0.5\n", encoding="utf-8") == {"précision": [0.5]}
+
+
 def test_stray_bytes():
     assert values(b"step 1 loss 0.5\n\xff\x00step 2 \xe9loss 0.4\n", encoding="utf-8") == {"loss": [0.5, 0.4]}
 

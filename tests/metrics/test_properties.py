@@ -1,9 +1,9 @@
-"""What holds for any input. FUZZ_EXAMPLES=50000 makes a long run of it, with fresh seeds."""
+"""What holds for any input. For a long run with fresh seeds: FUZZ_EXAMPLES=5000 pytest --timeout 0."""
 
 import math
 import os
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from sweeps.core.objective import Objective
@@ -66,6 +66,7 @@ def test_any_log_is_read_alike_in_any_chunks_and_can_be_scored(text, cuts, metri
         ["epoch {} val_loss {!r}", "{{'epoch': {}, 'val_loss': {!r}}}", "[INFO] Epoch {}/99 | Val Loss: {:e}"]
     ),
 )
+@example([1.7e308, 1.7e308], "epoch {} val_loss {!r}")
 def test_every_printed_value_comes_back(numbers, line):
     _, observations = read("".join(line.format(*row) + "\n" for row in enumerate(numbers, 1)))
     assert [(one.series, one.epoch) for one in observations] == [("valid/loss", n + 1) for n in range(len(numbers))]
