@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from sweeps.analysis.best import Best, Lead
 from sweeps.analysis.cells import cell_of, label, span, spelled
 from sweeps.analysis.warnings import some
+from sweeps.core.values import same_value
 from sweeps.definition.sweep import Sweep
 
 if TYPE_CHECKING:
@@ -14,17 +15,27 @@ if TYPE_CHECKING:
     from sweeps.analysis.ratios import Ratio
     from sweeps.analysis.scaling import Scaling
 
+_QUICKER = 1.25
+
 
 def pick(sweep: Sweep, best: Sequence[Best]) -> Best:
     """The best of all groups. Of a front, the setting nearest to the best of every objective."""
     if not sweep.other_objectives:
-        return min(best, key=lambda one: (_is_shaky(one), sweep.objective.loss(one.value)))
+        top = min(best, key=lambda one: (_is_shaky(one), sweep.objective.loss(one.value)))
+        return next((one for one in best if _is_quicker_equal(sweep, one, top)), top)
     columns = [[goal.loss(one.values[goal.metric]) for one in best] for goal in sweep.objectives]
     ends = [(min(column), max(column)) for column in columns]
     shares = [
         [(loss - low) / (high - low or 1) for loss in column] for column, (low, high) in zip(columns, ends, strict=True)
     ]
     return min(zip(best, zip(*shares, strict=True), strict=True), key=lambda pair: math.hypot(*pair[1]))[0]
+
+
+def _is_quicker_equal(sweep: Sweep, one: Best, top: Best) -> bool:
+    """AMP is chosen for its speed, so where it leaves the objective within the noise, time decides."""
+    differing = [key for key in sweep.compare if not same_value(one.group[key], top.group[key])]
+    is_quicker = _QUICKER * one.setting.means.get("seconds", math.inf) < top.setting.means.get("seconds", 0)
+    return differing == [sweep.roles.get("amp")] and is_quicker and not _is_shaky(one) and _is_tie(top.lead_over(one))
 
 
 def _is_shaky(best: Best) -> bool:
@@ -47,7 +58,10 @@ def about_choice(sweep: Sweep, best: Sequence[Best], chosen: Best) -> Iterator[s
             )
         return
     interval = f", 95% interval {span(chosen.interval, '.5g')}" if chosen.interval else ""
-    yield f"{use}: it has the best {sweep.objective.metric}{allowed}, {spelled(chosen.value)} ({measured}{interval})."
+    loss, metric = sweep.objective.loss, sweep.objective.metric
+    is_top = all(loss(chosen.value) <= loss(one.value) or _is_shaky(one) for one in best)
+    why = f"it has the best {metric}" if is_top else f"it is quicker, and within the noise of the best {metric}"
+    yield f"{use}: {why}{allowed}, {'' if is_top else 'with '}{spelled(chosen.value)} ({measured}{interval})."
     if sweep.require and chosen.settings:
         yield from _price_of_require(sweep, chosen)
     yield from _about_lead(sweep, chosen)
@@ -137,13 +151,19 @@ def about_fits(sweep: Sweep, winners: Sequence[Best], scalings: "Sequence[Scalin
             )
 
 
-def about_amp(sweep: Sweep, effect: "Effect", time: "Ratio | None", memory: "Ratio | None") -> str:
+def about_amp(sweep: Sweep, effect: "Effect", chosen: Best, time: "Ratio | None", memory: "Ratio | None") -> str:
     """Whether mixed precision is worth it."""
     change = effect.overall
     costs = {name: ratio for name, ratio in (("time", time), ("memory", memory)) if ratio}
     saves = any(ratio.direction < 0 for ratio in costs.values())
     wastes = any(ratio.direction > 0 for ratio in costs.values())
-    gains, loses = saves or change.verdict == "better", wastes or change.verdict == "worse"
+    if change.difference is None:
+        return f"{effect.key} cannot be judged: only one of its values has a result."
+    # Nothing says that a difference with no interval is small, so it counts as it stands.
+    loss = sweep.objective.loss(change.difference) if change.interval is None or change.verdict != "inconclusive" else 0
+    if change.interval is None and not (saves or wastes):
+        loss = 0
+    gains, loses = saves or loss < 0, wastes or loss > 0
     verdict = {
         (True, False): "is worth it",
         (False, True): "is not worth it",
@@ -154,8 +174,10 @@ def about_amp(sweep: Sweep, effect: "Effect", time: "Ratio | None", memory: "Rat
         f"takes {ratio.ratio:.2f} times the {name}" + (f" ({span(ratio.interval, '.2f')})" if ratio.interval else "")
         for name, ratio in costs.items()
     ]
-    if change.difference is None:
-        return f"{effect.key} cannot be judged: only one of its values has a result."
     certainty = span(change.interval, "+.3g") or "which may be luck"
     facts.append(f"changes {sweep.objective.metric} by {change.difference:+.3g} ({certainty})")
-    return f"{label({effect.key: change.last})} {verdict}: against {spelled(change.first)}, it {' and '.join(facts)}."
+    text = f"{label({effect.key: change.last})} {verdict}: against {spelled(change.first)}, it {' and '.join(facts)}."
+    better = change.last if gains else change.first
+    if gains != loses and (saves or wastes) and not same_value(chosen.params.get(effect.key), better):
+        text += f" If time or memory counts, change {effect.key} to {spelled(better)} in the setting above."
+    return text

@@ -73,7 +73,7 @@ class Findings:
         if fitted and not self.sweep.other_objectives:
             lines += advice.about_fits(self.sweep, self.winners, self._compared_scalings)
         if fitted and (amp := self.effects.get(searched_role(self.sweep, "amp") or "")):
-            lines.append(advice.about_amp(self.sweep, amp, *self.ratios[amp.key]))
+            lines.append(advice.about_amp(self.sweep, amp, self.chosen, *self.ratios[amp.key]))
         return lines
 
     @cached_property

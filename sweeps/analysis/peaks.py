@@ -26,6 +26,7 @@ _MAX_COUPLED = 4  # with more numbers than this, each one's best value is taken 
 _MAIN_POINTS = 25
 _OTHER_POINTS = 11
 _SKEWS = (0.5, 1.2)
+_SHAPE_ERROR = 1.0  # as a share of the lopsidedness. Set by benchmarks/interval_coverage.py
 _MARGIN = 0.15  # how far beyond the values tried a peak is looked for, as a share of their range
 
 Row = tuple[int, Mapping[str, Any]]  # a cell's index in its fit, and some settings
@@ -35,6 +36,7 @@ Row = tuple[int, Mapping[str, Any]]  # a cell's index in its fit, and some setti
 class Peak:
     heights: Array  # scores: more is better
     places: dict[str, Array]  # the best value of each number whose trials lie on both sides of it
+    errors: dict[str, Array]  # to add to `places`, from misjudging a lopsided shape. All cells err alike
 
 
 def find_peaks(sweep: Sweep, cells: Mapping[Cell, Sequence[TrialRecord]]) -> dict[Cell, Peak]:
@@ -135,7 +137,14 @@ class _Surface:
             places = {one: place for one, place in found if place is not None}
             curvatures = {pair: np.array([1, -1, -1, 1]) @ drawn[rows] for pair, rows in bends.items()}
             places = _follow_ridge(places, curvatures, sample.won.params)
-            return Peak(heights, {one.key: np.exp(place) if one.log else place for one, place in places.items()})
+            usual_drop = top - np.median([score(self._sweep, record.value) for record in sample.results])
+            shared = _SHAPE_ERROR * np.random.default_rng(4).standard_normal(len(heights))
+            values, errors = {}, {}
+            for one, place in places.items():
+                error = shared * _lopsidedness(grids[one.key], drawn[lines[one.key]].mean(axis=1), usual_drop)
+                values[one.key] = np.exp(place) if one.log else place
+                errors[one.key] = values[one.key] * np.expm1(error) if one.log else error
+            return Peak(heights, values, errors)
 
         return read
 
@@ -235,6 +244,15 @@ def _highest(grid: Array, curves: Array, bounds: tuple[float, float]) -> Array:
     places, heights = _vertices(grid, curves)
     inside = curves[(grid >= bounds[0]) & (grid <= bounds[1])].max(axis=0, initial=-np.inf)
     return np.where((places >= bounds[0]) & (places <= bounds[1]), heights, inside)
+
+
+def _lopsidedness(grid: Array, curve: Array, drop: float) -> float:
+    """How far the peak lies from the middle of the places that come within `drop` of it."""
+    top = int(curve.argmax())
+    level = max(curve[top] - drop, curve[0], curve[-1])
+    left = np.interp(level, np.maximum.accumulate(curve[: top + 1]), grid[: top + 1])
+    right = np.interp(level, np.maximum.accumulate(curve[top:][::-1]), grid[top:][::-1])
+    return float(abs((left + right) / 2 - _vertices(grid, curve[:, None])[0][0]))
 
 
 def _locate(dimension: Dimension, grid: Array, curves: Array, sample: Sample) -> Array | None:

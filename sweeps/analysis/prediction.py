@@ -107,7 +107,7 @@ class _Predictor:
         self._findings, self._sweep, self._at = findings, findings.sweep, at
         self._sizes = size_keys(findings.sweep)
         self._winners = [best for best in findings.winners if all(is_size(best.group[key]) for key in self._sizes)]
-        self._random = np.random.default_rng(0)
+        self._random = np.random.default_rng(3)
         self._warnings: list[str] = []
 
     def predict(self) -> Prediction:
@@ -196,7 +196,10 @@ class _Predictor:
             nearest = known[int(np.argmin([self._distance([one.group]) for one in optima]))]
             fit = LawFit(np.where(np.arange(DRAWS) % 5, fit.values, nearest), fit.scatter)
         draws = self._at_new_cell(fit, _KEY_DRIFT * unit * self._distance(design.groups))
-        return draws if logs is None else np.exp(draws.clip(-200, 200))
+        if logs is None:
+            return draws + np.median([one.errors for one in optima], axis=0)
+        shares = np.median([one.errors / one.draws for one in optima], axis=0)
+        return np.exp(draws.clip(-200, 200)) * np.maximum(1 + shares, 0.01)
 
     def _carried_over(self, key: str, nearest: Best) -> Estimate:
         """A key with no law keeps the value that won in the nearest group."""

@@ -32,6 +32,7 @@ class Optimum:
 
     group: dict[str, Any]
     draws: Array
+    errors: Array  # what all cells get wrong alike, which changes no slope
     size: float = 0  # within a Scaling, the group's value of its size
 
     @property
@@ -40,7 +41,7 @@ class Optimum:
 
     @property
     def interval(self) -> Interval:
-        return central(self.draws)
+        return central(self.draws + self.errors)
 
     # plots.py reads these.
     lr = value
@@ -85,12 +86,13 @@ def find_optima(
 ) -> tuple[list[Optimum], list[dict[str, Any]]]:
     """The cells that have a best value of the key, and the groups that tuned it and have none. `keys` name cells."""
     optima, unplaced = [], []
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(2)
     for cell, records in cells.items():
         group = values_of(records[0], keys)
         draws = peaks[cell].places.get(tuned_key) if cell in peaks else None
         if draws is not None and all(is_size(group[key]) for key in sizes):
-            optima.append(Optimum(group, draws * np.exp(random.normal(0, _PRECISION, len(draws)))))
+            draws = draws * np.exp(random.normal(0, _PRECISION, len(draws)))
+            optima.append(Optimum(group, draws, peaks[cell].errors[tuned_key]))
         elif any(tuned_key in record.params for record in records):
             unplaced.append(group)
     return optima, unplaced

@@ -252,3 +252,12 @@ def test_failures_are_listed_by_cause_each_with_all_its_trials(capsys):
     assert [one.trials for one in found.failures] == [[*range(12), 15], [12], [13], [14]]
     print_full(found)
     assert "0-11, 15" in capsys.readouterr().out
+
+
+def test_amp_that_only_costs_time_is_not_recommended_for_a_lucky_lead():
+    records = Trials()
+    for amp, values in [(False, (0.80, 0.82, 0.81)), (True, (0.815, 0.80, 0.825))]:
+        for seed, value in enumerate(values):
+            records.add({"amp": amp}, value, seed=seed, seconds=10 + 10 * amp + seed / 10)
+    lines = Findings(make_sweep(["amp"], amp=[False, True]), records).recommendation()
+    assert lines[0].startswith("Use amp=false") and lines[-1].startswith("amp=true is not worth it")
