@@ -37,7 +37,7 @@ def translate_sweeper(data: Mapping[str, Any], path: Path | None) -> Translation
         raise ValidationErrors((_PLACE, "only the Optuna sweeper's files can be run; write a sweep file for this one"))
     if sweeper.get("custom_search_space"):
         raise ValidationErrors(((*_PLACE, "custom_search_space"), "is code, which cannot be read; move it to params"))
-    space = dict(_parameters(sweeper))
+    space = dict(sweeper_parameters(sweeper))
     words = [f"{key}=${{{key.lstrip('+')}}}" for key in space]
     words += ["hydra.mode=RUN"] * ("mode" in data["hydra"])
     with at(*_PLACE):
@@ -70,14 +70,14 @@ def _setting(data: Mapping[str, Any], value: Any, *keys: str) -> int | float:
         return as_number(data.get(str(value)[2:-1], value) if str(value).startswith("${") else value)
 
 
-def _parameters(sweeper: Mapping[str, Any]) -> Iterator[tuple[str, Parameter]]:
+def sweeper_parameters(sweeper: Mapping[str, Any]) -> Iterator[tuple[str, Parameter]]:
     section = "params" if sweeper.get("params") else "search_space"
     if not isinstance(sweeper.get(section), Mapping):
         raise ValidationErrors((_PLACE, "needs params, as in params: {lr: 'interval(0.001, 0.1)'}"))
     for key, written in sweeper[section].items():
         with at(*_PLACE, section, str(key)):
             try:
-                yield str(key), _from_override(written) if section == "params" else _from_search_space(written)
+                yield str(key), from_override(written) if section == "params" else _from_search_space(written)
             except ValueError as error:
                 raise SpecError(str(error)) from None
 
@@ -89,7 +89,7 @@ def _from_search_space(entry: Any) -> Parameter:
     return to_parameter({key: value for key, value in entry.items() if value != "categorical"})
 
 
-def _from_override(written: Any, cast: str = "", log: bool = False, shuffled: bool = False) -> Parameter:
+def from_override(written: Any, cast: str = "", log: bool = False, shuffled: bool = False) -> Parameter:
     if not isinstance(written, str):
         return Fixed(value=written)
     items = _split(written)
@@ -105,7 +105,7 @@ def _from_override(written: Any, cast: str = "", log: bool = False, shuffled: bo
     if name in ("tag", "int", "float", "sort", "shuffle"):
         inner = arguments[-1].removeprefix("sweep=") if name == "tag" else call and call[2]
         cast = name if name in ("int", "float") else cast
-        return _from_override(inner, cast, log or "log" in arguments[:-1], shuffled or name == "shuffle")
+        return from_override(inner, cast, log or "log" in arguments[:-1], shuffled or name == "shuffle")
     if name not in ("interval", "range") or not 1 <= len(arguments) <= 3:
         raise SpecError(f"{shown(written)} cannot be searched; use choice, range or interval")
     numbers = [as_number(argument.rpartition("=")[2].strip()) for argument in arguments]

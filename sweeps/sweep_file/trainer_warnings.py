@@ -142,7 +142,7 @@ def _seeds(sweep: Sweep) -> Iterator[str]:
 
 
 def _shared_outputs(sweep: Sweep) -> Iterator[str]:
-    outputs = (named for named in _named_values(sweep) if _is_output(*named))
+    outputs = (named for named in _named_values(sweep) if is_output(*named))
     if shared := [f"{path} ({label})" for label, path in outputs if _is_shared(sweep, path)]:
         yield (
             f"every trial gets the output path {', '.join(shared)}, so parallel trials would share it and a later "
@@ -156,7 +156,7 @@ def _shared_outputs(sweep: Sweep) -> Iterator[str]:
             )
 
 
-def _is_output(label: str, value: Any) -> bool:
+def is_output(label: str, value: Any) -> bool:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]+", "_", label.lstrip("-+")).lower()
     is_path = isinstance(value, str) and not _NOT_A_PATH.fullmatch(value)
     return bool(is_path and _OUTPUT.search(name) and not _INPUT.search(name))

@@ -62,6 +62,3 @@ def load_with_variants(load, tmp_path):
 
 def job_for(loaded, has_gpus=False, **params):
     return make_job(loaded, 7, params, 42, Path("/results/0007"), "only-7", has_gpus)
-
-
-order_for = job_for

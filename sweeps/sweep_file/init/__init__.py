@@ -1,5 +1,6 @@
-"""`sweep init`: a first sweep file, from a command, its configs and an old log."""
+"""`sweep init`: a first sweep file, from what can be known of a trainer."""
 
-from sweeps.sweep_file.init.draft import draft_sweep_file
+from sweeps.sweep_file.init.draft import Draft, draft
+from sweeps.sweep_file.init.trainer import Trainer
 
-__all__ = ["draft_sweep_file"]
+__all__ = ["Draft", "Trainer", "draft"]

@@ -1,18 +1,22 @@
 """The user's command, and the places in it where placeholders belong."""
 
-import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
-from sweeps.configs.formats.reading import FORMATS
 from sweeps.configs.formats.scalars import unquoted_value
 from sweeps.jobs.placeholders import split_command
 
-_MOST_SOURCE_BYTES = 1_000_000
+_ASSIGNMENT = re.compile(r"""\s*(?:env\s+)?([A-Za-z_]\w*)=((?:'[^']*'|"[^"]*"|[^\s'"])*)\s+""")
+_YACS_KEY = re.compile(r"[A-Z_]+(?:\.[A-Z0-9_]+)+|OUTPUT_DIR")
+_LAUNCHER_MODULE = re.compile(r"torch\.distributed\.\w+|accelerate\.\S+|deepspeed\S*")
+_BARE = re.compile(r"(?:[\w@%+=:,./\[\]-]|\$\{[^{}\s'\"\\]+\})+")
+
+
+def key_of(option: str) -> str:
+    return option.lstrip("-+").replace("-", "_")
 
 
 @dataclass(frozen=True)
@@ -20,80 +24,87 @@ class Slot:
     """A value in the command: a word, or what follows `prefix` in one."""
 
     index: int
-    option: str  # without hyphens; empty for a positional word
+    option: str  # as written; empty for a positional word
     prefix: str
     text: str
 
     @property
     def key(self) -> str:
-        return self.option.replace("-", "_")
+        return key_of(self.option)
 
     @property
     def value(self) -> Any:
         return unquoted_value(self.text, strict=True)
 
 
+@dataclass
 class UserCommand:
-    def __init__(self, given: Sequence[str]) -> None:
+    words: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, given: Sequence[str]) -> "UserCommand":
         """One item is a whole command line. Leading `NAME=value` words become `env`."""
-        line = given[0] if len(given) == 1 else shlex.join(given)
-        self.env: dict[str, str] = {}
-        while setting := re.match(r"""\s*([A-Za-z_]\w*)=((?:'[^']*'|"[^"]*"|[^\s'"])*)\s+""", line):
-            self.env[setting[1]] = "".join(shlex.split(setting[2]))
+        words, env = list(given), {}
+        if len(words) > 1:
+            while len(words) > 1 and (setting := re.fullmatch(r"([A-Za-z_]\w*)=(.*)", words[words[0] == "env"], re.S)):
+                env[setting[1]] = setting[2]
+                del words[words[0] == "env"]
+            return cls(list(split_command(words[bool(env) and words[0] == "env" :])), env)
+        line = words[0]
+        while setting := _ASSIGNMENT.match(line):
+            env[setting[1]] = "".join(shlex.split(setting[2]))
             line = line[setting.end() :]
-        self.words = list(split_command(line))
-        self.source = "\n".join(_start_of(word) for word in self.words if word.endswith((".py", ".sh")))
+        return cls(list(split_command(line)), env)
+
+    def copy(self) -> "UserCommand":
+        return UserCommand(list(self.words), dict(self.env))
 
     @property
-    def uses_hydra(self) -> bool:
-        return "hydra.main" in self.source or any(word.startswith(("--config-name", "hydra.")) for word in self.words)
+    def script(self) -> int:
+        """Where the trainer is named. The words before it are a launcher's, and those after it are its own."""
+        for index, (before, word) in enumerate(zip(("", *self.words), self.words, strict=False)):
+            is_launched = index < 2 or not re.search(r"(?i)conf|cfg", before) or not before.startswith("-")
+            if is_launched and re.fullmatch(r"[^=\s-][^=]*\.(py|sh|bash|sbatch|slurm|R|jl)", word):
+                is_subcommand = index > 1 and not any(map(_is_launcher, self.words[:index]))
+                return 0 if is_subcommand else index  # `mim train config.py`
+            if before in ("-m", "--module") and not _LAUNCHER_MODULE.fullmatch(word):
+                return index if any(map(_is_launcher, self.words[:index])) else 0
+        return int(len(self.words) > 1 and _is_launcher(self.words[0]) and not self.words[1].startswith("-"))
 
-    def slots(self) -> Iterator[Slot]:
-        for index, (before, word) in enumerate(zip(self.words, self.words[1:], strict=False), start=1):
-            if joined := re.fullmatch(r"([-+]*([A-Za-z_][\w./-]*)=)(.*)", word):
+    def slots(self, of_launcher: bool = False) -> Iterator[Slot]:
+        script = self.script
+        for index in range(1, script) if of_launcher else range(script + 1, len(self.words)):
+            before, word = self.words[index - 1 : index + 1]
+            if joined := re.fullmatch(r"(([-+]*[A-Za-z_][\w./@-]*)=)(.*)", word, re.DOTALL):
                 yield Slot(index, joined[2], joined[1], joined[3])
-            elif not word.startswith("--"):
-                named = re.fullmatch(r"--?([A-Za-z][\w.-]*)|([A-Z_]+(?:\.[A-Z_]+)+)", before)  # or yacs: KEY.NAME value
-                yield Slot(index, named[1] or named[2] if named else "", "", word)
+            elif not re.match(r"--|-[A-Za-z]", word):
+                is_named = re.fullmatch(r"--?[A-Za-z][\w.-]*", before) or _YACS_KEY.fullmatch(before)
+                yield Slot(index, before if is_named and index != script + 1 else "", "", word)
 
-    def config_files(self) -> list[Slot]:
-        return [slot for slot in self.slots() if Path(slot.text).suffix in FORMATS and os.path.isfile(slot.text)]
+    @property
+    def joins_values(self) -> bool:
+        """Whether its options are spelt `--key=value`."""
+        options = [slot for slot in self.slots() if slot.option.startswith("--")]
+        return bool(options) and all(slot.prefix for slot in options)
 
-    def hydra_config(self) -> str | None:
-        """The primary config, as the script's decorator and the command's options name it."""
-        script = next((word for word in self.words if word.endswith(".py")), None)
-        call = re.search(r"hydra\.main\(([^()]*)\)", self.source)
-        if not (script and call):
-            return None
-        named = dict(re.findall(r"""config_(path|name)\s*=\s*["']([^"']*)["']""", call[1]))
-        options = {"config_path": "path", "cp": "path", "config_name": "name", "cn": "name"}
-        named |= {options[slot.key]: slot.text for slot in self.slots() if slot.key in options}
-        stem = os.path.join(os.path.dirname(script), named.get("path", ""), named.get("name", ""))
-        return next((os.path.normpath(path) for path in (stem, f"{stem}.yaml") if os.path.isfile(path)), None)
+    def put(self, slot: Slot, text: str) -> None:
+        self.words[slot.index] = slot.prefix + text
 
-    def put(self, slot: Slot, name: str) -> None:
-        self.words[slot.index] = f"{slot.prefix}${{{name}}}"
+    def remove(self, slot: Slot) -> None:
+        del self.words[slot.index - bool(slot.option and not slot.prefix) : slot.index + 1]
 
-    def option_for(self, key: str) -> str | None:
-        """The option that the script declares for a key, in the script's own spelling."""
-        found = re.search(rf"""["'](--{re.escape(key).replace("_", "[-_]")})["']""", self.source)
-        return found[1] if found else None
-
-    def declared_defaults(self) -> dict[str, Any]:
-        """The numeric defaults of the script's argparse or click options."""
-        pattern = r"""(?:add_argument|option)\([^()]*?["']--([\w-]+)["'][^()]*?default\s*=\s*([\d.eE_-]+)\s*[,)]"""
-        return {name.replace("-", "_"): unquoted_value(text) for name, text in re.findall(pattern, self.source)}
+    def add(self, words: Sequence[str]) -> None:
+        """At the end, but options go before a list that would swallow them, such as `--opts KEY.NAME value`."""
+        rest = range(self.script + 1, len(self.words))
+        lists = (at for at in rest if self.words[at] in ("--", "--opts") or _YACS_KEY.fullmatch(self.words[at]))
+        at = next(lists, len(self.words)) if words[0].startswith("-") else len(self.words)
+        self.words[at:at] = words
 
     def __str__(self) -> str:
-        bare = re.compile(r"(?:[\w@%+=:,./-]|\$\{[^{}\s'\"\\]+\})+")
-        return " ".join(word if bare.fullmatch(word) else shlex.quote(word) for word in self.words)
+        return " ".join(word if _BARE.fullmatch(word) else shlex.quote(word) for word in self.words)
 
 
-def _start_of(path: str) -> str:
-    if not os.path.isfile(path):
-        return ""
-    try:
-        with open(path, encoding="utf-8", errors="replace") as file:
-            return file.read(_MOST_SOURCE_BYTES)
-    except OSError:
-        return ""
+def _is_launcher(word: str) -> bool:
+    names = r"python[\d.]*|\$\{sweep\.python\}|(ba|z|da)?sh|torchrun|deepspeed|accelerate|sbatch|uv|Rscript|julia"
+    return bool(re.fullmatch(names, word.rpartition("/")[2]))

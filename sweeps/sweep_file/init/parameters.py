@@ -1,133 +1,131 @@
-"""What a first sweep varies, and how the command passes it."""
+"""What a first sweep varies."""
 
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from sweeps.configs import Derivation, Variants, derive, load_variants, recognise_roles
+from sweeps.configs import recognise_roles
+from sweeps.configs.deriving import kinds
+from sweeps.configs.deriving.domains import domain
+from sweeps.configs.roles import is_plain_name, role_by_name
+from sweeps.configs.words import words
 from sweeps.core.errors import SpecError
 from sweeps.core.values import is_number
 from sweeps.definition.space import Choice, Parameter, Range
 from sweeps.jobs.placeholders import ALL_PARAMETERS, placeholders_in
-from sweeps.sweep_file.init.command import UserCommand
+from sweeps.sweep_file.init.trainer import Setting, Trainer, is_own
 
 LR_REACH = 10  # times, on either side of the present learning rate
 ANY_LR = Range(low=1e-5, high=1e-1, log=True)
+_MOST_OTHERS = 3
 
 
-@dataclass
-class ParameterPlan:
-    space: dict[str, Parameter] = field(default_factory=dict)
-    reasons: dict[str, str] = field(default_factory=dict)
-    batch_size: str | None = None
-    variants: Sequence[str] = ()
-    derivation: Derivation | None = None
-    advice: str = ""  # about the command
+@dataclass(frozen=True)
+class Varied:
+    key: str
+    parameter: Parameter
+    reason: str
+    setting: Setting  # its present value, and how it reaches the trainer
 
 
-def plan_from_configs(command: UserCommand, paths: Sequence[str], base: str | None) -> ParameterPlan:
-    variants = load_variants(paths, Path.cwd())
-    named = _point_at_trial_config(command, variants)
-    derivation = derive(variants, base or named or variants.default_base or variants.names[0])
-    plan = ParameterPlan(
-        dict(derivation.space), dict(derivation.reasons), derivation.roles.get("batch_size"), paths, derivation
-    )
-    # An option beats the config, so one that sets a searched key must follow the search.
-    slots = {slot.key: slot for slot in command.slots() if is_number(slot.value)}
-    for role, option in recognise_roles({key: [slot.value] for key, slot in slots.items()}).items():
-        if derivation.roles.get(role) in plan.space:
-            command.put(slots[option], derivation.roles[role])
-    for slot in command.slots():
-        if slot.key in plan.space and not slot.text.startswith("${"):
-            command.put(slot, slot.key)
-    used = set(placeholders_in(command.words))
-    if not used.intersection(("sweep.config", *ALL_PARAMETERS)):
-        _append(command, [key for key in plan.space if key not in used], plan)
-        if plan.advice:
-            plan.advice += " If it reads a config file instead, pass ${sweep.config}."
-    return plan
+def choose_parameters(trainer: Trainer) -> list[Varied]:
+    """What the user asked for; else the learning rate and the batch size; else other numbers."""
+    settings = list(map(trainer.with_present, trainer.settings()))
+    varied = _of_hydra(trainer, settings) or _derived(trainer, settings) or _usual(trainer, settings)
+    asked = [name for name in placeholders_in(trainer.command.words) if not is_own(name) and name not in ALL_PARAMETERS]
+    for name in dict.fromkeys(name for name in asked if name not in {one.key for one in varied}):
+        role = role_by_name(name)
+        known = next((one for one in varied if role and role_by_name(one.key) == role), None)
+        varied = [one for one in varied if one is not known]
+        written = Setting(name, known and known.setting.value, "written")
+        guess = ANY_LR if role == "lr" else Choice(choices=(1, 2))
+        varied.append(
+            Varied(name, *((known.parameter, known.reason) if known else (guess, "a guess: edit it")), written)
+        )
+    if any(one.setting.way for one in varied):
+        return [one for one in varied if one.setting.way or role_by_name(one.key) == "lr"]
+    return varied or _others(settings) or [Varied("lr", ANY_LR, "a guess: edit it", Setting("lr", None, ""))]
 
 
-def plan_from_command(command: UserCommand, echoed: Mapping[str, Any]) -> ParameterPlan:
-    """Around the learning rate and batch size of the command, else of the old log, else of the script's defaults."""
-    slots = {slot.key: slot for slot in command.slots() if slot.key and is_number(slot.value)}
-    found: dict[str, tuple[str, Any]] = {}
-    for settings in (command.declared_defaults(), echoed, {key: slot.value for key, slot in slots.items()}):
-        roles = recognise_roles({key: [value] for key, value in settings.items() if is_number(value)})
-        found |= {role: (key, settings[key]) for role, key in roles.items()}
-    plan = ParameterPlan()
-    if "lr" in found:
-        key, lr = found["lr"]
-        plan.space[key] = Range(low=float(f"{lr / LR_REACH:.3g}"), high=float(f"{lr * LR_REACH:.3g}"), log=True)
-        plan.reasons[key] = f"around your {lr:g}"
-    if "batch_size" in found:
-        plan.batch_size, size = found["batch_size"]
-        plan.space[plan.batch_size] = Choice(choices=tuple(n for n in (int(size) // 2, int(size), int(size) * 2) if n))
-        plan.reasons[plan.batch_size] = f"around your {size:g}"
-    known = {*plan.space, *ALL_PARAMETERS}
-    for name in placeholders_in(command.words):
-        if name not in known and not name.startswith(("sweep.", "envvar:")):
-            is_lr = "lr" in recognise_roles({name: []})
-            plan.space[name], plan.reasons[name] = ANY_LR if is_lr else Choice(choices=(1, 2)), "a guess: edit it"
-    if not plan.space:
-        plan.space["lr"], plan.reasons["lr"] = ANY_LR, "a guess: put your trainer's own options here"
-    for key in set(plan.space) & set(slots):
-        command.put(slots[key], key)
-    used = set(placeholders_in(command.words))
-    if not used.intersection(ALL_PARAMETERS):
-        _append(command, [key for key in plan.space if key not in used], plan)
-    return plan
+def _of_hydra(trainer: Trainer, settings: Sequence[Setting]) -> list[Varied]:
+    varied = []
+    for written, parameter in trainer.swept.items():
+        key = written.lstrip("+")
+        setting = next((one for one in settings if one.key == key and one.way), None)
+        setting = setting or Setting(key, None, "words", words=(f"{written}=",))
+        varied.append(Varied(key, parameter, "as in your Hydra sweep", setting))
+    return varied
 
 
-def configs_in(command: UserCommand) -> list[str]:
-    """The command's own config file, if it holds something to search."""
-    for path in filter(None, [command.hydra_config(), *(slot.text for slot in command.config_files())]):
-        try:
-            if derive(load_variants([path], Path.cwd())).space:
-                return [path]
-        except SpecError:
+def _derived(trainer: Trainer, settings: Sequence[Setting]) -> list[Varied]:
+    derivation, varied = trainer.derivation, []
+    for key, parameter in derivation.space.items() if derivation else ():
+        assert derivation
+        role = next((role for role, holder in derivation.roles.items() if holder == key), None)
+        if role in trainer.rejected or (role == "batch_size" and counts_steps(settings)):
             continue
-    return []
+        # An option beats the config, so one with the same role must follow the search.
+        given = _with_role([one for one in settings if one.way == "slot"], role) if role else None
+        ways = [given] if given and is_plain_name(given.key) else []
+        ways += [one for one in settings if one.key == key and one.way]
+        if not ways and any(one.way == "config" for one in settings):
+            ways.append(Setting(key, next((one.value for one in settings if one.key == key), None), "config"))
+        if not ways and role and (option := _with_role(settings, role)) and option.way:
+            ways.append(replace(option, value=trainer.config.get(key, option.value)))
+        if not ways and (switch := trainer.options.get(key)) and isinstance(parameter, Choice):
+            parameter = parameter.model_copy(update={"flag": switch.names[0]})
+            ways.append(Setting(key, trainer.config.get(key), "words", words=("",)))
+        setting = ways[0] if ways else Setting(key, trainer.config.get(key), "")
+        varied.append(Varied(key, parameter, derivation.reasons[key], setting))
+    return varied
 
 
-def _point_at_trial_config(command: UserCommand, variants: Variants) -> str | None:
-    """Replaces the config's path and section with placeholders, and returns the variant that they named."""
-    named = None
-    for slot in command.config_files():
-        inside = [name for name in variants.names if os.path.samefile(variants.source(name), slot.text)]
-        if not inside and (parent := _found(variants, slot.text)):
-            inside = [parent]
-        if inside:
-            command.put(slot, "sweep.config")
-            named = inside[0] if len(inside) == 1 else None
-            sections = [other for other in command.slots() if other.text in inside and len(inside) > 1]
-            for section in [other for other in sections if "config" in other.option][:1] or sections[:1]:
-                command.put(section, "sweep.variant")
-                named = section.text
-            return named
-    return next((slot.text for slot in command.slots() if slot.text in variants.names), None)
-
-
-def _found(variants: Variants, path: str) -> str | None:
-    try:
-        return variants.find(path)
-    except SpecError:
-        return None
-
-
-def _append(command: UserCommand, keys: Sequence[str], plan: ParameterPlan) -> None:
-    for key in keys:
-        option = command.option_for(key)
-        if command.uses_hydra:
-            command.words.append(f"{key}=${{{key}}}")
-            continue
-        parameter = plan.space[key]
-        if isinstance(parameter, Choice) and all(isinstance(choice, bool) for choice in parameter.choices):
-            plan.space[key] = parameter.model_copy(update={"flag": option or f"--{key}"})
-            command.words.append(f"${{{key}}}")
+def _usual(trainer: Trainer, settings: Sequence[Setting]) -> list[Varied]:
+    varied = []
+    if lr := _with_role(settings, "lr"):
+        if lr.value is None:
+            varied.append(Varied(lr.key, ANY_LR, "a guess, since your present value is not known", lr))
         else:
-            command.words += [option or f"--{key}", f"${{{key}}}"]
-        if option is None:
-            plan.advice = "Check that the trainer has the options added at the end."
+            low, high = (float(f"{lr.value * factor:.3g}") for factor in (1 / LR_REACH, LR_REACH))
+            varied.append(Varied(lr.key, Range(low=low, high=high, log=True), f"around your {lr.value:g}", lr))
+    size = _with_role(settings, "batch_size")
+    if size and size.value and "batch_size" not in trainer.rejected and not (lr and counts_steps(settings)):
+        sizes = Choice(choices=tuple(n for n in (int(size.value) // 2, int(size.value), int(size.value) * 2) if n))
+        varied.append(Varied(size.key, sizes, f"around your {size.value:g}", size))
+    return varied
+
+
+def _with_role(settings: Sequence[Setting], role: str) -> Setting | None:
+    """Of those that can be changed, a plain name with a known value; then the surest way; then the best name."""
+
+    def has_role(one: Setting) -> bool:
+        return role in recognise_roles({one.key: [] if one.value is None else [one.value]})
+
+    fitting = list(filter(has_role, settings))
+    ranks = [(not one.way, one.is_guess, one.value is None, not is_plain_name(one.key), one.way) for one in fitting]
+    first = min(ranks, key=lambda rank: rank[:-1], default=None)
+    equals = [one for one, rank in zip(fitting, ranks, strict=True) if rank == first]
+    best = recognise_roles({one.key: [] for one in equals}).get(role)  # type: ignore[call-overload]
+    return next((one for one in equals if one.key == best), None)
+
+
+def counts_steps(settings: Sequence[Setting]) -> bool:
+    """Whether a run is so many steps long. A larger batch would then win by seeing more data."""
+    present = {one.key: one for one in reversed(settings)}.values()
+    lengths = [one for one in present if is_number(one.value) and one.value > 0 and kinds.is_run_length(one.key)]
+    in_steps = [one for one in lengths if not any("epoch" in word or "time" in word for word in words(one.key))]
+    return bool(in_steps) and (len(in_steps) == len(lengths) or any(one.way == "slot" for one in in_steps))
+
+
+def _others(settings: Sequence[Setting]) -> list[Varied]:
+    """For a trainer with no learning rate, such as a forest."""
+    varied: dict[str, Varied] = {}
+    for one in settings:
+        is_fit = one.way and not one.is_guess and is_number(one.value) and one.key not in varied
+        is_fit = is_fit and not {"state", "jobs", "folds", "fold", "cv", "splits"} & set(words(one.key))
+        if is_fit and not (kinds.never_searched(one.key, [one.value]) or kinds.not_a_training_choice(one.key)):
+            with suppress(SpecError):
+                varied[one.key] = Varied(
+                    one.key, domain(one.key, None, [one.value], {})[0], f"around your {one.value:g}", one
+                )
+    return list(varied.values())[:_MOST_OTHERS]

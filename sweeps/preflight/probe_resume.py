@@ -1,0 +1,61 @@
+"""Finds out whether, and how, a trainer continues from its checkpoint."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from sweeps.preflight.check_runs import Run
+from sweeps.preflight.check_verdicts import about_resume
+from sweeps.preflight.probe_runs import Lab
+from sweeps.sweep_file.init import Trainer
+
+_CHECKPOINT = re.compile(r"(?i)\.(pth?|ckpt|pth\.tar|safetensors|pkl|npz|keras|h5)$|ckpt|checkpoint|state|last")
+_NO_CHECKPOINT = re.compile(r"(?i)best|\.(log|txt|csv|ya?ml|tmp)$|tfevents|wandb")
+_RESUMES = re.compile(r"(?i)(auto_?)?resume(_from|_path|_training)?(_checkpoint|_ckpt)?|(.*\.)?ckpt_path|continue")
+_MOST_TRIES = 3
+
+
+def find_resume(trainer: Trainer, spec: dict[str, Any], files: Sequence[str], straight: Run, lab: Lab) -> Any:
+    """A value for `resume` that was seen to work, or None. `straight` ran the same setting without a pause."""
+    for way in list(_ways(trainer, files))[:_MOST_TRIES]:
+        if lab.left < 2 * straight.record.seconds:
+            break
+        lab.note(f"Pausing a run, and continuing it{'' if way is True else ' with ' + way['args']}")
+        with lab.bench(spec | {"resume": way}) as bench:
+            values = min(max(2, len(straight.record.curve) // 2), 5)
+            paused = bench.run(stop_at=values)
+            if paused.has_failed or paused.is_whole:
+                return None
+            resumed = bench.run(stop_at=max(values, len(paused.record.curve)) + 2, after=paused)
+        if about_resume(paused, resumed).ok and _keeps_what_it_learnt(paused, resumed):
+            return way
+    return None
+
+
+def _keeps_what_it_learnt(paused: Run, resumed: Run) -> bool:
+    """A trainer may take up its count of epochs, and not its weights."""
+    before = [point.value for point in paused.record.curve]
+    after = [point.value for point in resumed.record.curve[len(before) :]]
+    return bool(after) and abs(after[0] - before[-1]) <= abs(after[0] - before[0])
+
+
+def _ways(trainer: Trainer, files: Sequence[str]) -> Iterator[Any]:
+    saved = [file for file in files if _CHECKPOINT.search(file) and not _NO_CHECKPOINT.search(file.rpartition("/")[2])]
+    if not saved:
+        return
+    newest = PurePosixPath(next((file for file in saved if "last" in file.rpartition("/")[2]), saved[-1]))
+    whole = next((folder for folder in newest.parents if re.fullmatch(r"\D+[-_]\d+", folder.name)), newest)
+    whole = whole if re.search(r"(?i)checkpoint|ckpt|step|epoch", whole.name) else newest
+    pattern = re.sub(r"\d[\w.=:-]*\d|\d", "*", str(whole))
+    for setting in trainer.settings():
+        value = "resume" if setting.key == "init_from" else "${sweep.checkpoint}"
+        if setting.words and not setting.is_guess and (_RESUMES.fullmatch(setting.key) or setting.key == "init_from"):
+            value = "True" if isinstance(setting.value, bool) else value
+            yield {"checkpoint": pattern, "args": " ".join(setting.words) + value}
+    for key, option in trainer.options.items():
+        if _RESUMES.fullmatch(key) and not option.takes_value and not trainer.source.drops_arguments:
+            yield {"checkpoint": pattern, "args": shlex.quote(option.names[0])}
+    if re.search(r"exists\(|is_?file\(|glob\(|last_checkpoint", trainer.source.text) and "load" in trainer.source.text:
+        yield True
