@@ -1,4 +1,4 @@
-# A sweep as a KubeRay RayJob: `kubectl apply -f rayjob.yaml`. See docs/how-to/slurm.md.
+# A sweep as a KubeRay RayJob: `kubectl apply -f rayjob.yaml`. See docs/how-to/clusters.md.
 # Replace the image (your trainer's packages, `sweep` and `ray[default]`), the claim and the entrypoint's paths.
 apiVersion: ray.io/v1
 kind: RayJob
@@ -9,8 +9,9 @@ spec:
   shutdownAfterJobFinishes: true
   backoffLimit: 3  # a new attempt continues the sweep
   rayClusterSpec:
+    rayVersion: "2.61.0"  # the image's. Without it, or below 2.53, KubeRay's probes need wget in the image
     headGroupSpec:
-      rayStartParams: {num-cpus: "0"}  # the head runs the driver and no trial
+      rayStartParams: {num-cpus: "0", num-gpus: "0"}  # the head runs `sweep` and no trial
       template:
         spec:
           containers:

@@ -69,11 +69,17 @@ def test_it_leaves_the_caller_the_home_and_the_temporary_folder_as_they_were(tmp
 
 def test_it_neither_listens_nor_connects_beyond_loopback(tmp_path):
     needs("strace")
-    calls = "trace=connect,bind,sendto,sendmmsg"
+    calls = "trace=connect,bind,listen,sendto,sendmmsg"
     run_python("one_trial()", tmp_path, [*cage(), "strace", "-f", "--seccomp-bpf", "-o", "calls", "-e", calls])
-    addresses = re.findall(r'inet_(?:addr|pton)\((?:AF_INET6, )?"([^"]+)"', (tmp_path / "calls").read_text())
+    addresses, bound = [], {}
+    for thread, call, socket, rest in re.findall(r"^(\d+) +(\w+)\((\d+), (.*)", (tmp_path / "calls").read_text(), re.M):
+        assert "htons(53)" not in rest, "a resolver on loopback would pass the question on"
+        named = re.findall(r'inet_(?:addr|pton)\((?:AF_INET6, )?"([^"]+)"', rest)
+        if call == "bind":  # an older Ray finds free ports by binding to any address, without listening
+            bound[thread, socket] = named
+        else:
+            addresses += bound[thread, socket] if call == "listen" else named
     assert len(addresses) > 10
-    assert "htons(53)" not in (tmp_path / "calls").read_text(), "a resolver on loopback would pass the question on"
     assert set(addresses) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
