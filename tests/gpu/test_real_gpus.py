@@ -29,7 +29,8 @@ def one_gpu(monkeypatch):
     monkeypatch.delenv("CIFAR100_DIR", raising=False)
     monkeypatch.setenv("DEVICE", DEVICE)
     if IS_REAL:
-        assert (gpus := find_gpus(os.environ)), "There is no GPU here."
+        gpus = find_gpus(os.environ)
+        assert gpus, "There is no GPU here."
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpus[0].name)
     else:
         monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 1}')

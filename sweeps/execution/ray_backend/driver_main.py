@@ -32,8 +32,9 @@ def main() -> None:
     scratch = watchdog.fork_watched(controller, inherited=[descriptor])
     start_debug_log("ray-driver")
     os.chdir(scratch)  # workers import from the driver's current folder, which must not be the user's
+    backend = Channel(socket.socket(fileno=descriptor))
     try:
-        _serve(Channel(socket.socket(fileno=descriptor)), scratch)
+        _serve(backend, scratch)
     except Exception:
         log.debug("the Ray driver failed", exc_info=True)
         traceback.print_exc()

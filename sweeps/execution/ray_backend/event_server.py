@@ -80,10 +80,11 @@ class EventServer:
                 self._timers[action] = (period, now + period)
                 action()
 
-    def close(self) -> None:
+    def close(self, but: Channel) -> None:
         for key in list(self._selector.get_map().values()):
             assert isinstance(key.fileobj, socket.socket)
-            key.fileobj.close()
+            if key.fileobj is not but.socket:
+                key.fileobj.close()
         self._waker.close()
         self._selector.close()
 

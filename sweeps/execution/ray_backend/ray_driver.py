@@ -83,7 +83,7 @@ class RayDriver:
         finally:
             self._closing.set()
             self._backend.drain()
-            self._server.close()
+            self._server.close(but=self._backend)  # that line ends only once any error has been written down
 
     def _obey(self, message: Any) -> None:
         match message:
