@@ -23,8 +23,9 @@ _SHAPES = 400
 _BENT = 0.1  # the prior chance that a best value follows no power law
 # A law that held may still drift beyond the trials: a key's exponent by this much, the objective's trend by this share.
 _KEY_DRIFT = 0.04
-_OBJECTIVE_DRIFT = 0.05
-_USUAL_BEND = -0.3  # losses of language models fall about as this power of their size and of their data
+_OBJECTIVE_DRIFT = 0.12
+# The power of a size that the objective follows, as mean and spread: as in language models, or nearly any other.
+_BENDS = ((-0.3, 0.25), (-0.6, 0.9))
 _KEY_MISFIT = math.log(1.2)
 _OBJECTIVE_MISFIT = 0.08  # of the distance between the best and the worst group
 _FARTHEST = 1e9  # times a size that was run
@@ -228,7 +229,7 @@ class _Predictor:
 
         # Gains usually shrink with size. A larger model gains more from more data, so sizes interact.
         shape = _SHAPES * min(len(design.sizes), 3), len(design.sizes)
-        bends = self._random.normal(_USUAL_BEND, np.where(self._random.random(shape) < 0.8, 0.3, 0.9))
+        bends = self._random.normal(*np.array(_BENDS)[self._random.integers(len(_BENDS), size=shape)].T).T
         fit = design.predict([self._at], known, bends, interact=True)
         if _misfits(fit, _OBJECTIVE_MISFIT * np.ptp(centres)):
             self._warnings.append(

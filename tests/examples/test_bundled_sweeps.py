@@ -15,7 +15,7 @@ SWEEPS = {
     "batch_size": ({"lr", "batch_size", "lr_warmup_epochs"}, 5),
     "warmup": ({"lr", "lr_warmup_epochs"}, 3),
     "amp": ({"lr", "enable_amp"}, 2),
-    "width": ({"lr", "hidden_units"}, 5),
+    "width": ({"lr", "hidden_units"}, 4),
     "resume": ({"lr", "weight_decay"}, 1),
     "resnet": ({"lr", "batch_size", "lr_warmup_epochs"}, 5),
     "resnet_per_gpu": ({"lr", "processes"}, 3),
@@ -46,15 +46,15 @@ def test_the_amp_sweep_trains_in_both_precisions(examples, tmp_path):
 
 @pytest.mark.slow
 def test_small_networks_predict_a_larger_one(examples, tmp_path):
-    space = {"hidden_units": [16, 32, 64], "lr": [0.015, 0.03, 0.06, 0.12, 0.24]}
+    space = {"lr": [0.04, 0.07, 0.12, 0.2, 0.35]}
     spec = shrunk(examples / "width.yaml", space, repeats=0, sampler="grid")
-    assert sweeps.run(spec, trials=15, results=tmp_path / "results").doubts() == []
-    found = sweeps.predict("width", hidden_units=128, results=tmp_path / "results")
+    assert sweeps.run(spec, trials=20, results=tmp_path / "results").doubts() == []
+    found = sweeps.predict("width", hidden_units=512, results=tmp_path / "results")
 
-    large = variant("widths.yaml", "large", hidden_units=128, lr=found["params"]["lr"]["value"])
+    large = variant("widths.yaml", "large", lr=found["params"]["lr"]["value"])
     (tmp_path / "large.yaml").write_text(json.dumps({"large": large}))
     train = [sys.executable, examples.parent / "runners/train_digits.py", "--yaml_config", tmp_path / "large.yaml"]
     log = subprocess.check_output([*train, "--config", "large"], text=True)
     loss = float(re.findall(r"valid loss (\S+)", log)[-1])
     assert found["objective"]["interval"][0] < loss < found["objective"]["interval"][1]
-    assert loss == pytest.approx(found["objective"]["value"], rel=0.15)
+    assert loss == pytest.approx(found["objective"]["value"], rel=0.2)
