@@ -24,7 +24,7 @@ ANSWER_SECONDS = 120  # a network file system may take a minute to show a new fi
 
 
 def add(
-    name: str | Path, params: Mapping[str, Any] | None = None, /, *, results: str | Path = "results", **more: Any
+    name: str | Path, params: Mapping[str, Any] | None = None, *, results: str | Path = "results", **more: Any
 ) -> str:
     """Queue one setting to run next, or first in the next run. Other keys are the best trial's so far."""
     stored = open_sweep(name, Path(results))

@@ -152,7 +152,7 @@ class Controller:
             self._requests.poll(self._apply)
             self._writer.sync()
             status = self._status()
-            status.save(self._writer.folder)
+            self._reporter.save(status, self._writer.journal.size)
             self._callback.refresh(status)
             self._next_chores = time.monotonic() + POLL_SECONDS * (1 + len(self._running) / 64)
 

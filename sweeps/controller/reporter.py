@@ -18,6 +18,7 @@ from sweeps.store import StoredSweep
 ALWAYS_REVIEWED = 32  # trials, up to which each one's end brings a review
 REVIEW_SHARE = 0.03  # of the controller's time, after that
 NOTIFY_SECONDS = 60
+SAVE_SECONDS = 5  # for the time left
 
 
 class Reporter:
@@ -30,6 +31,7 @@ class Reporter:
         self.has_news = False  # a trial of this invocation has ended
         self._is_stale = True
         self._next_review = 0.0
+        self._saved: object = None
         self._notifiers: list[threading.Thread] = []
 
     def changed(self, record: TrialRecord) -> None:
@@ -76,6 +78,13 @@ class Reporter:
             failures=list(tally.failures),
             **more,
         )
+
+    def save(self, status: Status, journal_size: int) -> None:
+        """Only for news, since a shared file system has other things to do."""
+        news = journal_size, status.waiting, status.doubts, status.best, int(status.updated // SAVE_SECONDS)
+        if news != self._saved:
+            self._saved = news
+            status.save(self._stored().folder)
 
     def notify(self, command: Sequence[str], status: Status) -> None:
         """In the background, so that a slow command holds up no trial."""

@@ -10,19 +10,25 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from sweeps.core.values import packed, unpacked
 from sweeps.store.folder import REQUESTS, replace_text
 
+Action = Literal["add", "cancel", "stop", "drain", "reload"]
+
 
 @dataclass(frozen=True)
 class Request:
-    action: Literal["add", "cancel", "stop", "drain", "reload"]
+    action: Action
     params: dict[str, Any] | None = None
     trial: int | None = None
     trials: int | None = None
     parallel: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.action not in get_args(Action):  # from a later version
+            raise ValueError(self.action)
 
 
 class Mailbox:
@@ -45,6 +51,9 @@ class Mailbox:
         with suppress(OSError, ValueError, TypeError):
             return Request(**unpacked(json.loads((self._folder / f"{name}.json").read_bytes())))
         return None
+
+    def count_added(self) -> int:
+        return sum(request.action == "add" for name in self.names() if (request := self.read(name)))
 
     def remove(self, name: str) -> None:
         with suppress(OSError):

@@ -1,11 +1,14 @@
 """What `sweep status` shows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sweeps.controller.status import Status
 from sweeps.core.errors import SpecError
+from sweeps.store import open_sweep
 from sweeps.store.folder import find_sweep, list_sweeps, read_definition
+from sweeps.store.requests import Mailbox
 from sweeps.ui import trial_text
 from sweeps.ui.terminal import console, duration, printable, show, table
 
@@ -13,12 +16,11 @@ from sweeps.ui.terminal import console, duration, printable, show, table
 def read_status(name: str | Path, results: Path) -> Status:
     folder = find_sweep(name, results)
     read_definition(folder)  # refuses a newer format
-    if saved := Status.saved(folder):
-        return saved
-    from sweeps.controller.reporter import status_of
-    from sweeps.store import open_sweep
+    if (status := Status.saved(folder)) is None:
+        from sweeps.controller.reporter import status_of
 
-    return status_of(open_sweep(folder))
+        status = status_of(open_sweep(folder))
+    return replace(status, queued=Mailbox(folder).count_added())
 
 
 def read_all(results: Path, on_error: Callable[[str], None]) -> Iterator[Status]:
