@@ -41,7 +41,7 @@ def ask(question: str, *arguments: Any) -> Any:
         return None
     try:
         return getattr(nvml(), f"nvmlDeviceGet{question}")(*arguments)
-    except (nvml().NVMLError, AttributeError):
+    except Exception:  # not all of its errors are an NVMLError: that of an older driver is not
         return None
 
 

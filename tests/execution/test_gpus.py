@@ -114,7 +114,7 @@ def test_in_a_container_a_shared_gpu_is_measured_while_the_trial_has_it_alone(ca
 
 
 def test_what_nvml_does_not_answer_costs_only_that_figure(cards):
-    cards({"busy": 70})
+    cards({"busy": 70, "old_driver": True})
     meter = GpuMeter(["0"], whole=True)
     meter.sample(os.getpid())
     assert meter.usage == {"gpu_utilization": 70}

@@ -101,10 +101,10 @@ def start_node(
     prepare_environment()
     tuning = _TUNING | (_NEVER_PRESUMED_DEAD if alone else {})
     os.environ.update({f"RAY_{name}": value for name, value in tuning.items()})
+    gpus = _offer_gpus(gpus)
     import ray
 
     cpus = usable_cpus() if cpus is None else cpus
-    gpus = _offer_gpus(gpus)
     flags = {"--num_prestart_python_workers": str(first_workers(cpus, gpus)), "--dashboard_agent_command": _NO_AGENT}
     if alone:  # nothing is ever uploaded
         flags["--runtime_env_agent_command"] = _NO_AGENT
@@ -136,7 +136,7 @@ def start_node(
 
 
 def _offer_gpus(stated: int | None) -> int:
-    """Ray only counts them. It checks the count against its vendor's variable, and refuses ROCR_'s alone."""
+    """Ray checks their number against its vendor's variable, and cannot be imported with ROCR_'s alone."""
     stated = json.loads(os.environ.get("RAY_OVERRIDE_RESOURCES") or "{}").get("GPU", stated)
     gpus = find_gpus(os.environ, None if stated is None else int(stated))
     if not gpus and stated is None and not any(name.endswith("_VISIBLE_DEVICES") for name in os.environ):
@@ -148,7 +148,7 @@ def _offer_gpus(stated: int | None) -> int:
     names = ",".join(gpu.name for gpu in gpus)
     if gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = names
-    if any(gpu.vendor == "amd" for gpu in gpus) or (not gpus and "ROCR_VISIBLE_DEVICES" in os.environ):
+    if any(gpu.vendor == "amd" for gpu in gpus) or "ROCR_VISIBLE_DEVICES" in os.environ:
         os.environ["HIP_VISIBLE_DEVICES"] = names
     return len(gpus)
 

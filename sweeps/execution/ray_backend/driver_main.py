@@ -86,6 +86,7 @@ def _join(address: str) -> None:
         _check_it_answers(address)
     compat.prepare_environment()
     compat.show_token_if_any()
+    os.environ.pop("ROCR_VISIBLE_DEVICES", None)  # importing Ray would fail, and this process uses no GPU
     import ray
 
     from sweeps.execution.ray_backend.cluster_state import local_raylets

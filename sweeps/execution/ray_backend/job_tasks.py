@@ -219,7 +219,7 @@ class JobTasks:
             return ended_for_memory(number, self._driver.memory_on(node_id))
         if isinstance(error, errors.RayTaskError) and isinstance(error.cause, Exception):
             cause = f"sweep failed on the worker: {type(error.cause).__name__}: {_first_line(error.cause)}"
-            return Finished(number, "crashed", cause=cause, tail=error.traceback_str[-4000:])
+            return Finished(number, "crashed", cause=cause, tail=str(error)[-4000:])
         if isinstance(error, errors.RuntimeEnvSetupError):
             return Finished(number, "crashed", cause="Ray could not set up the worker", tail=str(error)[-4000:])
         what = "node" if isinstance(error, errors.NodeDiedError) else "worker or node"

@@ -7,12 +7,10 @@ AmdSmiInitFlags = SimpleNamespace(INIT_AMD_GPUS=2)
 AmdSmiException = Exception
 
 
-def amdsmi_init(flags=None):
-    pass
-
-
-def amdsmi_shut_down():
-    pass
+def __getattr__(name):
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return lambda *arguments: None
 
 
 def amdsmi_get_processor_handles():

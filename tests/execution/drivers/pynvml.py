@@ -37,6 +37,8 @@ def _by_uuid(uuid):
 
 
 def _memory(uuid, version=None):
+    if version and _field(uuid, "old_driver", False):
+        raise RuntimeError("as NVMLLibraryMismatchError, which is no NVMLError")
     return SimpleNamespace(used=(_field(uuid, "used") + (0 if version else 500)) * MIB, total=16_384 * MIB)
 
 
