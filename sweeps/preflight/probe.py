@@ -20,9 +20,9 @@ from sweeps.metrics.catalog import CONSOLE
 from sweeps.metrics.naming import without_place
 from sweeps.preflight.check import CheckReport
 from sweeps.preflight.check_runs import Run
-from sweeps.preflight.check_verdicts import Check, cannot_tell
+from sweeps.preflight.check_verdicts import cannot_tell
 from sweeps.preflight.probe_resume import find_resume
-from sweeps.preflight.probe_runs import Bench, Lab
+from sweeps.preflight.probe_runs import Bench, Lab, as_glob
 from sweeps.sweep_file.init import Draft, Trainer, draft
 from sweeps.sweep_file.init.objective import suggest_objective
 from sweeps.sweep_file.init.options import options_in_help
@@ -69,8 +69,8 @@ class _Probe:
                 break
         assert report
         if report.ok and report.runs and plan.objective.is_curve:
-            trainer.resume = find_resume(trainer, plan.spec, self._files, report.runs[0], self._lab)
-            report.checks += [Check("resume", True, "It was paused, and went on.")] * bool(trainer.resume)
+            trainer.resume, verdict = find_resume(trainer, plan.spec, self._files, report.runs[0], self._lab)
+            report.checks += filter(None, [verdict])
             plan = draft(trainer) if trainer.resume else plan
         if report.runs and _differs(own, report):
             plan.needs.append("the baseline gave other results than your own command; see that it has your values.")
@@ -154,7 +154,7 @@ class _Probe:
             with suppress(SpecError):
                 if _is_better(in_file := scrape(path).series, series):
                     series = in_file
-                    pattern = re.sub(r"tfevents.*", "tfevents*", re.sub(r"[^/]*\d[^/]*(?=/)", "*", file))
+                    pattern = as_glob(file)
                     is_output = file.startswith("workdir/")
                     pattern = pattern.removeprefix("workdir/") if is_output else f"{TRIAL_DIR}/{pattern}"
                     trainer.metrics = {"files": [pattern]}
@@ -217,7 +217,7 @@ class _Probe:
             is_unfair = "number of steps" in failed.get("parameters", "")
             if role_by_name(one.key) == "batch_size" and len(plan.varied) > 1 and (is_unfair or is_its_fault):
                 trainer.rejected.add("batch_size")
-            logged = own.finished.settings.get(one.key)
+            logged = own.finished.settings.get(one.key, 0)
             if one.setting.way != "slot" and is_number(logged) and logged > 0 and _differs(own, report):
                 trainer.present[one.key] = logged
         if "objective" in failed and plan.objective.series and not blamed and not usual.has_failed:

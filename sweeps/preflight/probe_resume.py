@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from sweeps.preflight.check_runs import Run
-from sweeps.preflight.check_verdicts import about_resume
-from sweeps.preflight.probe_runs import Lab
+from sweeps.preflight.check_verdicts import Check, about_resume
+from sweeps.preflight.probe_runs import Lab, as_glob
 from sweeps.sweep_file.init import Trainer
 
 _CHECKPOINT = re.compile(r"(?i)\.(pth?|ckpt|pth\.tar|safetensors|pkl|npz|keras|h5)$|ckpt|checkpoint|state|last")
@@ -17,21 +17,26 @@ _RESUMES = re.compile(r"(?i)(auto_?)?resume(_from|_path|_training)?(_checkpoint|
 _MOST_TRIES = 3
 
 
-def find_resume(trainer: Trainer, spec: dict[str, Any], files: Sequence[str], straight: Run, lab: Lab) -> Any:
-    """A value for `resume` that was seen to work, or None. `straight` ran the same setting without a pause."""
+def find_resume(
+    trainer: Trainer, spec: dict[str, Any], files: Sequence[str], straight: Run, lab: Lab
+) -> tuple[Any, Check | None]:
+    """A value for `resume` that was seen to work, and what to say. `straight` is the same run without a pause."""
+    why = ""
     for way in list(_ways(trainer, files))[:_MOST_TRIES]:
         if lab.left < 2 * straight.record.seconds:
+            why = why or "no time was left to try it; give a longer --time"
             break
         lab.note(f"Pausing a run, and continuing it{'' if way is True else ' with ' + way['args']}")
         with lab.bench(spec | {"resume": way}) as bench:
-            values = min(max(2, len(straight.record.curve) // 2), 5)
-            paused = bench.run(stop_at=values)
+            paused = bench.run(stop_at=min(max(2, len(straight.record.curve) // 2), 5))
             if paused.has_failed or paused.is_whole:
-                return None
-            resumed = bench.run(stop_at=max(values, len(paused.record.curve)) + 2, after=paused)
-        if about_resume(paused, resumed).ok and _keeps_what_it_learnt(paused, resumed):
-            return way
-    return None
+                why = "no run could be paused"
+                break
+            resumed = bench.run(stop_at=len(paused.record.curve) + 2, after=paused)
+        if (verdict := about_resume(paused, resumed)).ok and _keeps_what_it_learnt(paused, resumed):
+            return way, verdict
+        why = "a paused run did not go on from where it was"
+    return None, Check("resume", None, f"Left out: {why}.") if why else None
 
 
 def _keeps_what_it_learnt(paused: Run, resumed: Run) -> bool:
@@ -48,7 +53,7 @@ def _ways(trainer: Trainer, files: Sequence[str]) -> Iterator[Any]:
     newest = PurePosixPath(next((file for file in saved if "last" in file.rpartition("/")[2]), saved[-1]))
     whole = next((folder for folder in newest.parents if re.fullmatch(r"\D+[-_]\d+", folder.name)), newest)
     whole = whole if re.search(r"(?i)checkpoint|ckpt|step|epoch", whole.name) else newest
-    pattern = re.sub(r"\d[\w.=:-]*\d|\d", "*", str(whole))
+    pattern = as_glob(str(whole))
     for setting in trainer.settings():
         value = "resume" if setting.key == "init_from" else "${sweep.checkpoint}"
         if setting.words and not setting.is_guess and (_RESUMES.fullmatch(setting.key) or setting.key == "init_from"):

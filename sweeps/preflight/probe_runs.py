@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -102,6 +103,13 @@ class Bench:
         found += [path for path in folder.glob("workdir/**/*") if path.is_file()]
         found = sorted({path for path in found if not path.is_symlink()}, key=lambda path: path.stat().st_mtime_ns)
         return [str(path.relative_to(folder)) for path in found if path != folder / OUTPUT_FILE]
+
+
+def as_glob(path: str) -> str:
+    """What has a digit in it may differ in the next run: a version, a time, an epoch or a score."""
+    *folders, name = path.split("/")
+    name = re.sub(r"(?<=tfevents).*|\d[\w.=:-]*\d|\d(?!$)|(?<=[-_])\d", "*", name)
+    return "/".join([*("*" if re.search(r"\d", folder) else folder for folder in folders), name])
 
 
 def _loaded(spec: dict[str, Any]) -> LoadedSweep:

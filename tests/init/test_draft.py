@@ -242,6 +242,13 @@ def test_paths_in_the_code_are_private_but_never_the_inputs(drafted):
     assert sorted(plan.spec["outputs"]) == ["checkpoints/last.pt", "net.pth", "runs"]
 
 
+def test_an_option_that_the_code_writes_to(drafted):
+    source = (
+        'p.add_argument("--save", default="net.pt")\np.add_argument("--init", default="a.pt")\nopen(args.save, "wb")'
+    )
+    assert drafted("python t.py --lr 0.1", {"t.py": source}).spec["outputs"] == ["net.pt"]
+
+
 def lines(template, values):
     return "".join(template.format(n=n + 1, value=value) + "\n" for n, value in enumerate(values))
 

@@ -106,7 +106,9 @@ def _command(trainer: Trainer, passed: list[tuple[Setting, str]]) -> UserCommand
         for setting, text in passed
         if setting.words and (text.startswith(TRIAL_DIR) or not (has_all or text[2:-1] in used))
     ]
-    if any(setting.way == "config" for setting, _ in passed):
+    if any(
+        setting.way == "config" or (trainer.derivation and text[2:-1] in trainer.config) for setting, text in passed
+    ):
         trainer.point_at_config(command)
     for words in filter(None, [*added, trainer.added, [f"hydra.run.dir={TRIAL_DIR}"] * trainer.is_hydra]):
         command.add(words)
@@ -142,6 +144,7 @@ def _needs(trainer: Trainer, result: Draft, shared: list[str]) -> None:
     if lost := [one.key for one in result.varied if not (one.setting.way or has_all)]:
         script = trainer.command.words[trainer.command.script]
         why = f' {script} drops its arguments: pass "$@" on to the trainer.' * trainer.source.drops_arguments
+        why = why or " If it reads a config file, pass ${sweep.config} instead." * bool(trainer.derivation)
         result.needs.append(
             f"nothing shows how the trainer takes {', '.join(lost)}. Add its option to the command, with "
             f"${{{lost[0]}}} as the value.{why or probe}"

@@ -3,7 +3,7 @@
 import ast
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sweeps.sweep_file.init.source import calls, literal, name_of
@@ -17,7 +17,7 @@ _FOR_OUTPUT = re.compile(
 )
 _SAVES = re.compile(r"(torch|th|fabric|accelerator|model)\.save|.*\.save_(pretrained|model|weights|checkpoint|state)")
 _WRITES = re.compile(
-    r"(.*\.)?(makedirs|mkdir|SummaryWriter|savefig|to_csv|FileHandler|save\w*|\w+Logger|ModelCheckpoint)"
+    r"(.*\.)?(makedirs|mkdir|SummaryWriter|savefig|to_csv|FileHandler|save\w*|write_\w+|\w+Logger|ModelCheckpoint)"
 )
 _INPUT = re.compile(r"(?i)data|cache|pretrain|vocab|token")
 
@@ -67,7 +67,7 @@ def private_paths(trainer: Trainer, fixed: Sequence[str]) -> list[str]:
 def sounds_like_output(path: str) -> bool:
     """And not like a download or a cache, which trials had better share."""
     is_named_so = _FOR_OUTPUT.fullmatch(Path(path).parts[0]) or path.endswith((".pt", ".pth", ".ckpt", ".log"))
-    return bool(is_named_so) and not _INPUT.search(path)
+    return bool(is_named_so) and not re.search(r"(?i)data|cache", path)
 
 
 def old_outputs(trainer: Trainer) -> list[str]:
@@ -80,27 +80,30 @@ def _paths_in_source(trainer: Trainer, reads: bool) -> Iterator[str]:
     """Those that its code is seen to write; or those that it loads, and never writes."""
     written: list[str] = []
     loaded: list[str] = []
+    present = {one.key: one.value for one in reversed(trainer.settings())}
+    # An option stands for its value, as in `args.save`. One that is known for an output has been moved already.
+    options = {key: ast.Constant(None if is_output(key, value) else value) for key, value in present.items()}
     for tree in trainer.source.trees:
         assignments = (node for node in ast.walk(tree) if isinstance(node, ast.Assign))
-        names = {name_of(node.targets[0]): node.value for node in assignments}
-        names = {name: value for name, value in names.items() if name not in trainer.options}
+        names = {name_of(node.targets[0]): node.value for node in assignments} | options
         for call in calls(tree):
             name = name_of(call.func)
             given = [*call.args, *(keyword.value for keyword in call.keywords), getattr(call.func, "value", call.func)]
-            is_written = _WRITES.fullmatch(name) or re.search(r"(^|\.)write_\w+$", name)
-            is_written = is_written or (name == "open" and any(literal(one) in ("w", "wb", "a") for one in given))
+            mode = literal(call.args[1]) if name == "open" and len(call.args) > 1 else None
+            is_written = _WRITES.fullmatch(name) or mode in ("w", "wb", "a")
             for path in filter(None, (_start_of_path(node, names) for node in given)):
                 if not is_written:
                     loaded += [path] * ("load" in name or "pretrained" in name)
-                elif _FOR_OUTPUT.fullmatch(Path(path).parts[0]) or (_SAVES.fullmatch(name) and not _INPUT.search(path)):
+                elif sounds_like_output(path) or (_SAVES.fullmatch(name) and not _INPUT.search(path)):
                     written.append(path)
     return (path for path in loaded if path not in written) if reads else iter(written)
 
 
-def _start_of_path(node: ast.AST, names: dict[str, ast.expr], depth: int = 4) -> str:
+def _start_of_path(node: ast.AST, names: Mapping[str, ast.expr], depth: int = 4) -> str:
     """As much of a path as is the same in every run: `runs` of f"runs/{name}"."""
-    if depth and name_of(node) in names.keys() - {""}:
-        return _start_of_path(names[name_of(node)], names, depth - 1)
+    name = re.sub(r"^(args|opts?|FLAGS|cfg|config)\.", "", name_of(node))
+    if depth and name and name in names:
+        return _start_of_path(names[name], names, depth - 1)
     if isinstance(node, ast.Call) and name_of(node.func).endswith(("path.join", "Path")) and node.args:
         parts = [_start_of_path(part, names, depth) for part in node.args]
         return os.path.join(*parts) if all(parts) else parts[0]

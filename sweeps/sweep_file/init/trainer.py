@@ -117,7 +117,8 @@ class Trainer:
 
     def _in_options(self) -> Iterator[Setting]:
         for key, option in self.options.items():
-            value = self.config.get(key, option.default)
+            is_ignored = (key, "config", ()) in self.rejected
+            value = option.default if is_ignored else self.config.get(key, option.default)
             value = self.logged.get(key) if value is None else value
             if not option.names[0].startswith("-"):
                 yield Setting(key, value, "env")
@@ -158,7 +159,7 @@ class Trainer:
             return
         if base:
             raise SpecError("--base names one of the variants; give their files with --variants")
-        found = []
+        found: list[tuple[bool, bool, int, str, Variants, Option | None]] = []
         for path, option in self._own_configs():
             with suppress(SpecError):
                 variants = load_variants([path], Path.cwd(), self.command.words)
