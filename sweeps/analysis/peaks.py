@@ -137,7 +137,9 @@ class _Surface:
             places = {one: place for one, place in found if place is not None}
             curvatures = {pair: np.array([1, -1, -1, 1]) @ drawn[rows] for pair, rows in bends.items()}
             places = _follow_ridge(places, curvatures, sample.won.params)
-            usual_drop = top - np.median([score(self._sweep, record.value) for record in sample.results])
+            # The more trials lie near the top, the less its shape further down matters.
+            near = sorted(score(self._sweep, record.value) for record in sample.results)[-12 * max(len(own), 1) :]
+            usual_drop = top - np.median(near)
             shared = _SHAPE_ERROR * np.random.default_rng(4).standard_normal(len(heights))
             values, errors = {}, {}
             for one, place in places.items():
