@@ -46,6 +46,7 @@ class SeriesEntry:
     place: str = ""  # what ends the names from this source, where a trial has several
     part: str = ""
     is_counted: bool = False  # its lines state their epoch or step
+    is_later_stage: bool = False  # it began at an epoch that the plain series had already passed
     is_early: bool = False  # it was printed before training, and hardly since
     namesake: str = ""  # what was added to its name, as another kind of line had the plain one
 

@@ -47,7 +47,7 @@ def other_readings(
         is_curve = len(values) == 1 < len(series[other.name])  # then its own is a summary, or a stray line
         if other.phase != own.phase:
             return is_curve and {other.phase, own.phase} == {None, "train"}
-        is_alike = bool(other.namesake or own.namesake) and other.part == own.part
+        is_alike = other.is_later_stage or (bool(other.namesake or own.namesake) and other.part == own.part)
         is_alike &= not (own.is_counted and other.is_early)
         return is_curve or (is_alike and not math.isclose(series[other.name][-1], values[-1], rel_tol=1e-3))
 

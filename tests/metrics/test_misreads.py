@@ -49,6 +49,7 @@ MEANT = {
     ),
     "a check before training": ("loss: 9.5\nepoch 1 loss 0.5\nepoch 2 loss 0.25\n", "loss", [0.5, 0.25]),
     "a check at step 0": ("step:0 - val/acc:0.25\nglobal_step:5 - val/acc:0.5 - loss:0.75\n", "val/acc", [0.25, 0.5]),
+    "a padded epoch": ("E 99/500 | acc:0.25\nE100/500 | acc:0.5\n", "acc", [0.25, 0.5]),
     "a sanity check": (
         bar("Sanity Checking", 1, 2) + "\nEpoch 0 val_acc: 0.875\n" + bar("Epoch 0", 4, 4) + "\nEpoch 0 val_acc: 0.5\n",
         "val_acc",
@@ -123,6 +124,7 @@ def test_a_name_finds_what_a_person_means(scraped, text, typed, expected):
         ("[cars] acc 0.5\n[birds] acc 0.75\n", "acc", "may mean acc/birds"),
         ("step 1 loss 0.5\nstep 2 loss 0.25\n{'train_loss': 0.375}\n", "train_loss", "may mean loss"),
         ("Test: [0/4] Acc 0.5\nTest: [4/4] Acc 0.25\n", "test_acc", "one batch's"),
+        ("Epoch 8 loss 0.5\nEpoch 9 loss 0.4\nEpoch 1 | loss 7.5 | step 90\n", "loss", "may mean loss/batch"),
         ("epoch 1 acc 0.5\n", "train_acc", "do not say"),
         ("[cars] acc 0.5\n[birds] acc 0.75\n", "acc/birds", None),
         ("epoch 1 val_acc 0.5\nepoch 2 val_acc 0.61234\nwandb:  val_acc 0.6123\n", "val_acc", None),

@@ -51,6 +51,6 @@ def as_scrape(stored: StoredSweep, record: TrialRecord) -> Scrape:
         series.append(Series(name, values, epochs, steps, seconds=seconds))
     outcome = {"complete": "ok", "no_metric": "ok", "paused": "pruned"}.get(record.outcome or "", record.outcome or "")
     found = Scrape.of_series(outcome, series, record.cause)
-    if stored.series in rows:
+    if stored.series and stored.series in rows:
         found.known[stored.sweep.objective.metric] = stored.series
     return found

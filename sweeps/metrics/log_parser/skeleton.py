@@ -96,6 +96,7 @@ _BEFORE_TALK = re.compile(r"(?i)\b(?:of|or|and|with|for|no|has|contains?|found|g
 _ALARM = re.compile(r"(?i)skipping|stopping|detect|warning|encounter|abort|exiting|occurr|!")
 _GLUED = re.compile(r"\b([A-Za-z][A-Za-z_]*?)(?:[-_]|\.{2,})?(\d+(\.\d+(?:e[-+]?\d+)?)?)(?![A-Za-z\d.])")
 _SHORT_EPOCH = re.compile(rf"^(\W*)[Ee](?=\d{{1,4}}[ /:|\]].*{DECIMAL})")  # `E12 | loss 0.3`
+_PADDED_EPOCH = re.compile(rf"^(\W*)E(?= +{WHOLE}/{WHOLE}.*{DECIMAL})")  # `E 99/500`, and later `E100/500`
 _BARE_POINT = re.compile(r"(?<=[\s:=])-?\.\d+(?:e[-+]?\d+)?")
 _DURATION_PART = re.compile(rf"(?<={ANY}[hms])(\d+(?:\.\d+)?)([hms]+)(?:(\d+(?:\.\d+)?)(?=s))?")
 
@@ -134,6 +135,7 @@ class Simplifier:
         text = _THRESHOLDS.sub(r"\1-0.95", text) if "@" in text else text
         text = _TOKEN.sub(lambda token: OPAQUE if _FILE.search(token[0]) else token[0], text)
         text = _NOT_FINITE.sub(self._not_finite, text)
+        text = _PADDED_EPOCH.sub(r"\1epoch", text)
         if any(map(str.isdigit, text)):
             text = _SHORT_EPOCH.sub(r"\1epoch", text)
             text = _DURATION_PART.sub(self._duration_part, text)

@@ -203,6 +203,8 @@ class Namer:
         hints = [one.hint] if one.copy else _differences(track, owners[0][0]) if owners else []
         origin = (self._source, track.signature, track.variant, phase, label, part, one.copy)
         new = SeriesEntry("", phase, label, self._source, line.strip()[:500], one.unit, [printed], self._state.place)
+        plain = self._owners.get((phase, label, "", one.copy), [])[:1]
+        new.is_later_stage = any(owner.moment[0] > moment[0] + 1 > 0 for owner, _ in plain)
         new.is_counted = template.says.is_counted
         new.is_early = moment == (-1, -1) and not template.says.is_counted
         if added := self._state.catalog.add(origin, new, part, hints):
