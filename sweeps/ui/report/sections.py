@@ -90,10 +90,10 @@ def scaling_section(findings: Findings, brief: bool = False) -> ReportSection | 
     blocks: list[str | Table] = [line for one in findings.scalings for line in _about_scaling(findings, one, brief)]
     if sizes := " ".join(f"{key}=VALUE" for key in findings.sweep.compare if size_keys(findings.sweep)):
         blocks.append(f"For a size that was not run: sweep predict {findings.sweep.name} {sizes}")
-    tables = {(one.axis.tuned_key, *one.optima[0].group): one.optima for one in findings.scalings if not brief}
-    for (key, *group), optima in tables.items():
+    tables = {one.axis.tuned_key: one.optima for one in reversed(findings.scalings) if not brief}
+    for key, optima in reversed(tables.items()):
         rows = [[*map(spelled, one.group.values()), f"{one.value:.3g}", span(one.interval, ".3g")] for one in optima]
-        blocks += bounded([*group, f"{key} at the fitted peak", "95% interval"], rows)
+        blocks += bounded([*optima[0].group, f"{key} at the fitted peak", "95% interval"], rows)
     return ReportSection(title, blocks)
 
 
