@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 Params = dict[str, Any]
 _ENOUGH_VALUES = 3  # of the objective
-_LONG_ENOUGH = 10.0  # seconds after its first value
+_LONG_ENOUGH = 10.0  # seconds
 _READ = 200_000  # bytes at the end of the output
 
 
@@ -109,7 +109,7 @@ class Runner:
     def run(
         self, params: Params, enough: float, most: float, stop_at: int | None = None, after: Run | None = None
     ) -> Run:
-        """Ends by `enough` seconds if the objective has a few values by then, and else after `most`."""
+        """Ends `enough` seconds after its first metric if the objective has a few values, and else after `most`."""
         sweep, sandbox = self._loaded.sweep, self._sandbox
         record = TrialRecord.proposed(sweep.name, self._count, Proposal(params, seed=sweep.sampler.seed or 0))
         if after:
@@ -128,9 +128,10 @@ class Runner:
                 record.curve += event.points
 
         def should_stop() -> StopReason | None:
-            limit = most
-            if len(record.curve) >= _ENOUGH_VALUES and not stop_at:
-                limit = min(enough, (record.curve[0].seconds or 0) + _LONG_ENOUGH)
+            nonlocal started
+            if not ((metrics := folder / METRICS_FILE).exists() and metrics.stat().st_size):
+                started = time.monotonic()  # imports and data come first, and only the deadline ends those
+            limit = min(enough, _LONG_ENOUGH) if len(record.curve) >= _ENOUGH_VALUES and not stop_at else most
             return "pruned" if time.monotonic() > min(started + limit, self._deadline) else None
 
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0,1,2,3,4,5,6,7").split(",")

@@ -95,7 +95,7 @@ def reaches(key: str, before: Run, after: Run, again: Run | None, usual: Run) ->
         pairs.append((0, math.inf))  # it sets the length
     if pairs and all(a == b for a, b in pairs):
         may_be_idle = _MAY_NOT_ACT.search(key) or (_ACTS_LATE.search(key) and not are_whole)
-        is_plain = is_precise([a for a, _ in pairs]) or (not is_logged and (are_whole or len(pairs) > 2))
+        is_plain = is_precise([a for a, _ in pairs]) or (are_whole and not is_logged)
         if is_plain and not may_be_idle:
             parsed = ", although the trainer reports it" * is_logged
             return False, f"{key}={listed(given)} gave identical results{parsed}"

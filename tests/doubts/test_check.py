@@ -146,3 +146,10 @@ def test_resume(work, loads):
 def test_a_long_run_is_cut_and_its_length_estimated(work):
     found = checked(work, "total = 10_000", "time.sleep(0.1)", time=6)
     assert found["runs"]["ok"] and found["estimate"]["seconds"] > 5000
+
+
+def test_coarse_values_that_agree_early_on_prove_nothing(work):
+    found = checked(
+        work, "total = 10_000", "time.sleep(0.02); loss = epoch % 7", time=4, space={"lr": [0.1, 0.2], "wd": 0}
+    )
+    assert found["parameters"]["ok"] is None
