@@ -1,6 +1,9 @@
 """A trial's parameters as Optuna stores them."""
 
 import json
+import math
+import statistics
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -22,8 +25,9 @@ TAIL = 1e-9
 class StudySpace:
     """Gives every trial the same distributions, wide enough for today's space and for all earlier values."""
 
-    def __init__(self, space: Space, earlier: Iterable[Mapping[str, Any]]) -> None:
-        self._searched = space.searched
+    def __init__(self, space: Space, earlier: Iterable[Mapping[str, Any]], for_plots: bool = False) -> None:
+        """`for_plots` is for a study that is only shown. In a stored one, a choice stays a choice."""
+        self._searched, self._for_plots = space.searched, for_plots
         self._values: dict[str, list[Any]] = {}
         for params in earlier:
             for key, value in params.items():
@@ -31,18 +35,43 @@ class StudySpace:
         self._distributions: dict[str, BaseDistribution] = {}
         self._as_json: dict[str, str] = {}
 
-    def encode(self, params: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-        """The fields of a new trial's journal entry."""
+    def cover(self, params: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
+        """A trial's values, and the distributions that hold them."""
         scalars = {key: _scalar(value) for key, value in params.items()}
         for key, value in scalars.items():
             if key not in self._distributions or not _holds(self._distributions[key], value):
                 self._values.setdefault(key, []).append(value)
-                self._distributions[key] = _covering(self._searched.get(key), self._values[key])
-                self._as_json[key] = distribution_to_json(self._distributions[key])
+                found = _covering(self._searched.get(key), self._values[key])
+                self._distributions[key] = _in_order(found) if self._for_plots else found
+                self._as_json[key] = distribution_to_json(found)
+        return scalars, {key: self._distributions[key] for key in scalars}
+
+    def encode(self, params: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+        """The fields of a new trial's journal entry."""
+        scalars, distributions = self.cover(params)
         return {
             "distributions": {key: self._as_json[key] for key in scalars},
-            "params": {key: self._distributions[key].to_internal_repr(value) for key, value in scalars.items()},
+            "params": {key: distributions[key].to_internal_repr(value) for key, value in scalars.items()},
         }
+
+
+class _WithZero(FloatDistribution):
+    """The dashboard's plots take a 0 for a missing value, and drop the trial."""
+
+    def to_internal_repr(self, param_value_in_external_repr: float) -> float:
+        return float(param_value_in_external_repr) or sys.float_info.min
+
+
+def _in_order(distribution: BaseDistribution) -> BaseDistribution:
+    """The dashboard sorts choices as text: 128, 16, 256, 32. It gets such numbers as a range."""
+    choices: Any = distribution.choices if isinstance(distribution, CategoricalDistribution) else ()
+    if not all(is_number(one) and math.isfinite(one) for one in choices) or sorted(choices) == sorted(choices, key=str):
+        return distribution
+    low, high = min(choices), max(choices)
+    if 0 in choices:
+        return _WithZero(low, high)
+    kind = IntDistribution if all(isinstance(one, int) for one in choices) else FloatDistribution
+    return kind(low, high, log=low > 0 and statistics.median(choices) < 0.42 * (low + high))
 
 
 def _scalar(value: Any) -> Any:

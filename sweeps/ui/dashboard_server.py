@@ -1,6 +1,8 @@
-"""Serves the real optuna-dashboard over stored sweeps."""
+"""Listens on loopback for `sweep dashboard`, and turns away other sites."""
 
 import json
+import re
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -9,15 +11,16 @@ from socketserver import ThreadingMixIn
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
-import optuna_dashboard
-from optuna.storages import JournalStorage
+import optuna
 
 from sweeps.core.errors import SpecError
-from sweeps.store.combined import CombinedJournals, TrialLogs
-from sweeps.store.journal import READ_ONLY
+from sweeps.ui.web.site import Site
 
 HOST = "127.0.0.1"
 USUAL_PORT = 8080
+# With any port, since an SSH tunnel may change it.
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+_HEADERS = [("X-Frame-Options", "SAMEORIGIN"), ("X-Content-Type-Options", "nosniff")]
 
 Application = Callable[[dict[str, Any], Any], Iterable[bytes]]
 
@@ -37,24 +40,32 @@ class _QuietHandler(WSGIRequestHandler):
     def log_message(self, format: str, *args: Any) -> None: ...
 
 
-def serve(folders: Sequence[Path], port: int | None) -> None:
+def serve(find_folders: Callable[[], Sequence[Path]], port: int | None) -> None:
     warnings.filterwarnings("ignore", module="optuna")
-    app = optuna_dashboard.wsgi(JournalStorage(CombinedJournals(folders)), TrialLogs(folders))
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    site = Site(find_folders)
     with _listen(port) as server:
-        server.set_app(_refusing_changes(app))
-        page = "/dashboard/studies/0" if len(folders) == 1 else "/dashboard"
-        print(f"http://{HOST}:{server.server_port}{page}", flush=True)
+        server.set_app(_guarded(site.answer))
+        address, (dashboard, report) = f"http://{HOST}:{server.server_port}", site.first_pages()
+        print(address + dashboard, flush=True)
+        # Anyone on this machine can fetch the page, so the token is not in it. A browser never sends a fragment.
+        print(f"The live report, with your key to its buttons: {address}{report}#token={site.token}", file=sys.stderr)
         server.serve_forever()
 
 
-def _refusing_changes(app: Application) -> Application:
-    """The storage refuses them too, but the dashboard would only say "internal server error"."""
+def _guarded(app: Application) -> Application:
+    """Another site could point its own name at 127.0.0.1, or have the reader's browser send a request."""
 
     def answer(request: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-        if request["REQUEST_METHOD"] in ("GET", "HEAD"):
-            return app(request, start_response)
+        host = request.get("HTTP_HOST", HOST)
+        if not _LOOPBACK.fullmatch(host):
+            reason = "Open this page as 127.0.0.1 or localhost, through an SSH tunnel if need be."
+        elif request.get("HTTP_ORIGIN", f"http://{host}") != f"http://{host}":
+            reason = "Requests from other sites are refused."
+        else:
+            return app(request, lambda status, headers, *more: start_response(status, [*headers, *_HEADERS], *more))
         start_response("403 Forbidden", [("Content-Type", "application/json")])
-        return [json.dumps({"reason": READ_ONLY}).encode()]
+        return [json.dumps({"reason": reason}).encode()]
 
     return answer
 

@@ -14,21 +14,22 @@ def dashboard(
     ] = None,
     results: Results = DEFAULT_RESULTS,
 ) -> None:
-    """Serve the Optuna dashboard on 127.0.0.1, with the trials' logs."""
+    """Serve the live report and the Optuna dashboard on 127.0.0.1."""
     from sweeps.core.errors import SpecError
     from sweeps.store.folder import find_sweep, list_sweeps, read_definition
     from sweeps.ui.dashboard_server import serve
     from sweeps.ui.terminal import warn
 
-    folders = []
-    for folder in list_sweeps(results) if name is None else [find_sweep(name, results)]:
+    folders = list_sweeps(results) if name is None else [find_sweep(name, results)]
+    readable = 0
+    for folder in folders:
         try:
             read_definition(folder)
-            folders.append(folder)
+            readable += 1
         except SpecError as error:
             if name is not None:
                 raise
             warn(str(error))
-    if not folders:
+    if not readable:
         raise SpecError(f"There are no sweeps in {results}. See --results.")
-    serve(folders, port)
+    serve(lambda: list_sweeps(results) if name is None else folders, port)

@@ -1,205 +1,226 @@
-"""The page's figures, as plotly.js reads them. Each holds a bounded number of points, however long the sweep."""
+"""The page's figures, as plotly.js reads them. Each has a bounded number of points, and says what it leaves out.
+
+A colour such as `--ink` is a variable of the style sheet, so that the figures follow the page's theme.
+"""
 
 import html
 import math
 import statistics
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sweeps.analysis.axes import axis_of
-from sweeps.analysis.cells import cell_of, label, score, searched_role, split
+from sweeps.analysis.cells import cell_of, is_size, searched_role, spelled, split
 from sweeps.analysis.findings import Findings
+from sweeps.core.objective import Objective
 from sweeps.core.trial import TrialRecord
-from sweeps.core.values import is_number
-from sweeps.definition.ranking import has_result, is_evidence
+from sweeps.definition.ranking import has_failed, has_result, is_evidence, metrics_of, unmet
+
+if TYPE_CHECKING:
+    from sweeps.analysis.scaling import Scaling
 
 Figure = dict[str, Any]
+Trace = dict[str, Any]
 Item = TypeVar("Item")
+Coordinate = Callable[[TrialRecord], Any]
 
-MAX_GROUPS = 12
-MAX_MARKERS = 1500
-MAX_FAINT_CURVES = 60
-MAX_CURVE_POINTS = 200
-_COLOURS = ("#2563eb", "#ea580c", "#059669", "#9333ea", "#db2777", "#0891b2", "#ca8a04", "#475569")
-_GREY, _RED = "#94a3b8", "#dc2626"
+MAX_GROUPS = 8
+MAX_MARKERS = 1000
+_RING = {"symbol": "circle-open", "size": 17, "color": "--ink", "line": {"width": 1.5}}
 
 
-def curves(findings: Findings) -> Figure | None:
-    """Each group's winner in bold, the user's variant dotted, and a sample of the other trials behind them."""
-    sweep, winners = findings.sweep, findings.best[:MAX_GROUPS]
-    drawn = [record for record in findings.records if len(record.curve) > 1 and not record.mismatch]
-    if not drawn:
+def figures(findings: Findings) -> dict[str, Figure]:
+    drawn = {plot.__name__: plot(findings) for plot in (history, response, landscape, speed)}
+    drawn |= {f"front{i}": front(findings, other) for i, other in enumerate(findings.sweep.other_objectives)}
+    return {name: figure for name, figure in drawn.items() if figure}
+
+
+def history(findings: Findings) -> Figure | None:
+    return _scatter(findings, _results(findings), lambda record: record.number, _axis("trial"))
+
+
+def response(findings: Findings) -> Figure | None:
+    """The objective against the learning rate, or else against the number that matters most."""
+    sweep, results = findings.sweep, _results(findings)
+    keys = [searched_role(sweep, "lr"), *findings.importance, *sweep.space.searched]
+    axes = (axis_of(sweep, key, results) for key in keys if key and key not in sweep.compare)
+    if (axis := next((axis for axis in axes if axis.numeric), None)) is None:
         return None
-    counted = (unit for unit in ("epoch", "step") if all(getattr(r.curve[-1], unit) is not None for r in drawn))
-    unit = next(counted, "position")
+    key = axis.key
+    placed = [record for record in results if key in record.params]
+    return _scatter(findings, placed, lambda record: record.params.get(key), _axis(key, axis.log))
 
-    def line(record: TrialRecord, name: str, **style: Any) -> dict[str, Any]:
-        points = _spread(record.curve, MAX_CURVE_POINTS)
-        return {
-            "x": [getattr(point, unit) for point in points],
-            "y": [_finite(point.value) for point in points],
-            "mode": "lines",
-            "line": style,
-            "name": _text(name),
-            "showlegend": bool(name),
-            "hovertext": _describe(record),
-            "hoverinfo": "text",
-        }
 
-    traces = [line(record, "", color="#dbe1ea", width=1) for record in _spread(drawn, MAX_FAINT_CURVES)]
-    for i, best in enumerate(winners):
-        traces.append(line(best.record, label(best.group) or "winner", color=_colour(i), width=2.5))
-        if best.baseline and best.baseline is not best.record:
-            traces.append(line(best.baseline, best.baseline.baseline or "", color=_colour(i), width=1.5, dash="dot"))
-    figure = _figure(traces, _axis("value number" if unit == "position" else unit), _axis(sweep.objective.metric))
-    _frame_y(figure, [point.value for best in winners for point in best.record.curve])
-    return figure
+def speed(findings: Findings) -> Figure | None:
+    timed = [record for record in _results(findings) if record.seconds > 0]
+    steps = spread(findings.speed.front, MAX_MARKERS)
+    line = _steps([record.seconds for record in steps], [record.value for record in steps])
+    return _scatter(findings, timed, lambda record: record.seconds, _axis("seconds"), [line]) if steps else None
+
+
+def front(findings: Findings, other: Objective) -> Figure | None:
+    """The first objective against another."""
+
+    def across(record: TrialRecord) -> float | None:
+        return metrics_of(findings.sweep, record).get(other.metric)
+
+    placed = [record for record in _results(findings) if across(record) is not None]
+    lines = []
+    if len(findings.sweep.objectives) == 2 and not findings.sweep.compare:  # otherwise the front is no single line
+        ordered = sorted(spread(findings.best, MAX_MARKERS), key=lambda best: other.loss(best.values[other.metric]))
+        lines = [_steps([best.values[other.metric] for best in ordered], [best.value for best in ordered])]
+    return _scatter(findings, placed, across, _axis(f"{other.metric} ({other.goal})"), lines)
 
 
 def landscape(findings: Findings) -> Figure | None:
-    """Every trial at its batch size and learning rate, with the fitted law and its two rivals."""
-    sweep = findings.sweep
-    lr, size = searched_role(sweep, "lr") or "", searched_role(sweep, "batch_size") or ""
-    placed = [
-        r for r in findings.records if is_evidence(r) and _positive(r.params.get(lr)) and _positive(r.params.get(size))
-    ]
-    results = _spread(list(filter(has_result, placed)), MAX_MARKERS)
+    """Every trial at its size and tuned value, with the fitted law."""
+    scaling, goal = findings.lr_scaling or next(iter(findings.scalings), None), findings.sweep.objective
+    if not findings.axes:
+        return None
+    size, tuned = (scaling.axis.key, scaling.axis.tuned_key) if scaling else findings.axes[0]
+    placed = [r for r in findings.records if is_evidence(r) and all(is_size(r.params.get(k)) for k in (size, tuned))]
+    results = [record for record in placed if has_result(record)]
     if not results:
         return None
-    values = sorted((record.value or 0 for record in results), key=lambda value: score(sweep, value))
-    ends = values[len(values) // 5], values[-1]  # the worst fifth would take the whole colour scale
+
+    def layer(records: Sequence[TrialRecord], name: str, marker: dict[str, Any]) -> Trace:
+        return _markers(records, lambda r: r.params[size], lambda r: r.params[tuned], name, marker)
+
+    shown = spread(results, MAX_MARKERS)
+    shown = sorted(shown, key=lambda record: goal.loss(record.value), reverse=True)  # the best are drawn last
+    best, worst = _legible(goal, shown)
     colours = {
-        "size": 13,
-        "color": [record.value for record in results],
+        "size": 11,
+        "color": [record.value for record in shown],
         "colorscale": "Viridis",
-        "reversescale": not sweep.objective.maximize,
-        "cmin": min(ends),
-        "cmax": max(ends),
-        "colorbar": {"title": {"text": _text(sweep.objective.metric), "side": "right"}, "thickness": 12},
+        "reversescale": not goal.maximize,
+        "cmin": min(best, worst),
+        "cmax": max(best, worst),
+        "colorbar": {"title": {"text": _text(goal.metric), "side": "right"}, "thickness": 10, "outlinewidth": 0},
     }
-    failed = _spread([record for record in placed if record.outcome not in ("complete", "pruned")], MAX_MARKERS)
-    pruned = _spread([record for record in placed if record.outcome == "pruned"], MAX_MARKERS)
-    won = [best.record for best in findings.best if lr in best.params and size in best.params][:MAX_MARKERS]
-    layers = [
-        (results, "", colours),
-        (pruned, "pruned", {"symbol": "circle-open", "size": 8, "color": _GREY}),
-        (failed, "failed", {"symbol": "x", "size": 9, "color": _RED}),
-        (won, "winner", {"symbol": "circle-open", "size": 20, "color": "#0f172a"}),
+    failed = spread(list(filter(has_failed, placed)), MAX_MARKERS // 4)
+    pruned = spread([record for record in placed if record.outcome in ("pruned", "paused")], MAX_MARKERS // 4)
+    numbers = {record.number for record in results}
+    traces = [
+        layer(pruned, "pruned", {"symbol": "circle-open", "size": 6, "color": "--faint"}),
+        layer(failed, "failed", {"symbol": "x-thin-open", "size": 6, "color": "--bad"}),
+        *(_laws(scaling, scaling is findings.lr_scaling) if scaling else []),
+        layer(shown, "", colours),
+        layer([best.record for best in findings.best if best.trial in numbers][:MAX_MARKERS], "winner", _RING),
     ]
-    traces = [_markers(records, size, lr, name, marker) for records, name, marker in layers if records]
     across = _axis(size, log=True)
-    if len(sizes := {record.params[size] for record in placed}) <= MAX_GROUPS:
+    if len(sizes := {record.params[size] for record in placed}) <= 12:
         across["tickvals"] = sorted(sizes)
-    return _figure([*traces, *_laws(findings)], across, _axis(lr, log=True))
+    notes = _about_sample(len(shown) + len(failed) + len(pruned), len(placed))
+    if beyond := sum(goal.loss(record.value) > goal.loss(worst) for record in shown):
+        notes.append(f"{_count(beyond)} worse than {spelled(worst)}: the darkest colour.")
+    return _figure(traces, across, _axis(tuned, log=True), notes)
 
 
-def _laws(findings: Findings) -> list[dict[str, Any]]:
-    scaling = findings.scaling
-    if scaling is None:
+def _laws(scaling: "Scaling", is_lr: bool) -> list[Trace]:
+    lawful = [one for one in scaling.optima if one.size in scaling.fitted and one.value > 0]
+    if not lawful:
         return []
-    lawful = [one for one in scaling.optima if one.batch_size in scaling.fitted]
-    size = statistics.geometric_mean(one.batch_size for one in lawful)
-    lr = statistics.geometric_mean(one.lr for one in lawful)
+    size = statistics.geometric_mean(one.size for one in lawful)
+    value = statistics.geometric_mean(one.value for one in lawful)
     ends = [scaling.fitted[0], scaling.fitted[-1]]
-    laws = [
-        (f"fit, {scaling.exponent:.2f}", scaling.exponent, "solid"),
-        ("linear", 1, "dash"),
-        ("square root", 0.5, "dot"),
-    ]
+    laws = [(f"fit, {scaling.exponent:.2f}", scaling.exponent, "solid")]
+    laws += [("linear", 1, "dash"), ("square root", 0.5, "dot")] if is_lr else []
     return [
         {
             "x": ends,
-            "y": [lr * (end / size) ** exponent for end in ends],
+            "y": [value * (end / size) ** exponent for end in ends],
             "mode": "lines",
             "name": name,
-            "line": {"dash": dash, "color": "#0f172a" if dash == "solid" else _GREY, "width": 2},
+            "hoverinfo": "skip",
+            "line": {"dash": dash, "color": "--ink" if dash == "solid" else "--faint", "width": 1.5},
         }
         for name, exponent, dash in laws
     ]
 
 
-def response(findings: Findings) -> Figure | None:
-    """The objective against the learning rate, or else against the number that matters most."""
-    sweep = findings.sweep
-    results = list(filter(has_result, findings.records))
-    keys = [searched_role(sweep, "lr"), *findings.importance, *sweep.space.searched]
-    axes = (axis_of(sweep, key, results) for key in keys if key and key not in sweep.compare)
-    axis = next((axis for axis in axes if axis.numeric), None)
-    if axis is None:
+def _scatter(
+    findings: Findings, records: list[TrialRecord], x: Coordinate, across: dict[str, Any], lines: Sequence[Trace] = ()
+) -> Figure | None:
+    """The objective, in a colour for each group. Runs that would flatten the others are marked at the edge."""
+    sweep, goal = findings.sweep, findings.sweep.objective
+    if not records:
         return None
-    traces = _by_group(findings, [record for record in results if axis.key in record.params], axis.key)
-    figure = _figure(traces, _axis(axis.key, axis.log), _axis(sweep.objective.metric))
-    ranked = sorted((record.value or 0 for record in results), key=lambda value: score(sweep, value))
-    _frame_y(figure, [*ranked[len(ranked) // 4 :], *(best.value for best in findings.best)], only_if_dwarfed=ranked)
-    return figure
 
+    def y(record: TrialRecord) -> float | None:
+        return record.value
 
-def front(findings: Findings) -> Figure | None:
-    if not findings.speed.front:
-        return None
-    steps = _markers(_spread(findings.speed.front, MAX_MARKERS), None, None, "front", {"color": "#0f172a", "size": 4})
-    steps |= {"mode": "lines+markers", "line": {"shape": "hv", "color": "#0f172a", "width": 1.5}}
-    timed = [record for record in findings.records if has_result(record) and record.seconds > 0]
-    return _figure([*_by_group(findings, timed, None), steps], _axis("seconds"), _axis(findings.sweep.objective.metric))
-
-
-def importance(findings: Findings) -> Figure | None:
-    if not findings.importance:
-        return None
-    keys, shares = zip(*reversed(list(findings.importance.items())[:MAX_GROUPS]), strict=True)
-    bars = {"type": "bar", "orientation": "h", "x": shares, "y": [*map(_text, keys)], "showlegend": False}
-    figure = _figure(
-        [bars | {"marker": {"color": _colour(0)}}], _axis("") | {"tickformat": ".0%"}, _axis("") | {"type": "category"}
-    )
-    figure["layout"]["height"] = 80 + 30 * len(keys)
-    return figure
-
-
-def _by_group(findings: Findings, records: Sequence[TrialRecord], across: str | None) -> list[dict[str, Any]]:
-    sweep, winners = findings.sweep, findings.best[:MAX_GROUPS]
-    groups = split(sweep, records, sweep.compare)
-    return [
-        _markers(
-            _spread(groups.get(cell_of(best.params, sweep.compare), []), MAX_MARKERS // len(winners)),
-            across,
-            None,
-            label(best.group),
-            {"color": _colour(i), "size": 9, "opacity": 0.85},
-        )
-        for i, best in enumerate(winners)
+    numbers = {record.number for record in records}
+    won = [best.record for best in findings.best if best.trial in numbers][:MAX_MARKERS]
+    shown = list({record.number: record for record in (*spread(records, MAX_MARKERS), *won)}.values())
+    barred = {record.number for record in shown if unmet(sweep, metrics_of(sweep, record))}
+    names = {
+        cell_of(best.params, sweep.compare): ", ".join(map(spelled, best.group.values()))
+        for best in findings.winners[:MAX_GROUPS]
+    }
+    colours = {cell: f"--c{i}" for i, cell in enumerate(names)}
+    dot = {"size": 8 if len(shown) < 300 else 5, "opacity": 0.85}
+    groups = split(sweep, [record for record in shown if record.number not in barred], sweep.compare)
+    others = [record for cell, group in groups.items() if cell not in names for record in group]
+    traces = [
+        _markers([r for r in shown if r.number in barred], x, y, "does not meet require", dot | {"color": "--faint"}),
+        _markers(others, x, y, "other groups", dot | {"color": "--faint"}),
+        *lines,
+        *(_markers(groups.get(cell, []), x, y, name, dot | {"color": colours[cell]}) for cell, name in names.items()),
+        _markers(won, x, y, "", _RING),
     ]
+    rings = ["Rings mark the front." if sweep.other_objectives else "Rings mark the winners."] if won else []
+    up, notes = _axis(goal.metric), [*rings, *_about_sample(len(shown), len(records))]
+    best, worst = _legible(goal, shown, won)
+    if cropped := [record for record in shown if goal.loss(record.value) > goal.loss(worst)]:
+        room = (worst - best) / 12
+        up["range"] = sorted([best - room, worst + 1.5 * room])
+        arrow = {"symbol": "triangle-down" if goal.maximize else "triangle-up", "size": 8, "color": "--bad"}
+        traces.insert(0, _markers(cropped, x, lambda _: worst + room, "", arrow) | {"meta": "edge"})
+        count = sum(goal.loss(record.value) > goal.loss(worst) for record in records)
+        notes.append(
+            f"{_count(count)} worse than {spelled(worst)}: off the scale, at the arrows. Double-click for all."
+        )
+    return _figure(traces, across, up, notes) | {"legend": _text(", ".join(sweep.compare))}
 
 
-def _markers(
-    records: Sequence[TrialRecord], across: str | None, up: str | None, name: str, marker: dict[str, Any]
-) -> dict[str, Any]:
-    """Two parameters against each other. Without `across` it is the trial's time, and without `up` its value."""
+def _legible(goal: Objective, records: Sequence[TrialRecord], kept: Sequence[TrialRecord] = ()) -> tuple[float, float]:
+    """The best value, and the worst that leaves the better half of the trials a tenth of the scale."""
+    losses = sorted(goal.loss(record.value) for record in records)
+    usual = next((loss for loss in losses[(len(losses) - 1) // 2 : len(losses) * 3 // 4 + 1] if loss > losses[0]), None)
+    limit = math.inf if usual is None or len(losses) < 4 else losses[0] + 10 * (usual - losses[0])
+    worst = max([*(loss for loss in losses if loss <= limit), *(goal.loss(record.value) for record in kept)])
+    return goal.loss(losses[0]), goal.loss(worst)
+
+
+def _results(findings: Findings) -> list[TrialRecord]:
+    return list(filter(has_result, findings.records))
+
+
+def _markers(records: Sequence[TrialRecord], x: Coordinate, y: Coordinate, name: str, marker: dict[str, Any]) -> Trace:
     return {
-        "x": [record.params[across] if across else record.seconds for record in records],
-        "y": [record.params[up] if up else record.value for record in records],
+        "x": list(map(x, records)),
+        "y": list(map(y, records)),
         "mode": "markers",
         "marker": marker,
         "name": _text(name),
         "showlegend": bool(name),
-        "hovertext": [_describe(record) for record in records],
+        "customdata": [record.number for record in records],
+        "hovertext": list(map(_describe, records)),
         "hoverinfo": "text",
     }
 
 
-def _figure(traces: list[dict[str, Any]], across: dict[str, Any], up: dict[str, Any]) -> Figure:
+def _steps(x: list[Any], y: list[Any]) -> Trace:
+    line = {"shape": "hv", "color": "--faint", "width": 1.5}
+    return {"x": x, "y": y, "mode": "lines", "showlegend": False, "line": line, "hoverinfo": "skip"}
+
+
+def _figure(traces: list[Trace], across: dict[str, Any], up: dict[str, Any], notes: list[str]) -> Figure:
     for axis, name in ((across, "x"), (up, "y")):
-        if axis.get("type") == "log":
+        if axis["type"] == "log":
             axis.setdefault("tickvals", _log_ticks([value for trace in traces for value in trace[name]]))
-    layout = {
-        "xaxis": across,
-        "yaxis": up,
-        "height": 400,
-        "margin": {"l": 50, "r": 10, "t": 10, "b": 40},
-        "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"},
-        "font": {"family": "system-ui, sans-serif", "color": "#334155"},
-        "hovermode": "closest",
-    }
-    return {"data": traces, "layout": layout}
+    return {"data": [trace for trace in traces if trace["x"]], "xaxis": across, "yaxis": up, "note": " ".join(notes)}
 
 
 def _log_ticks(values: Sequence[float]) -> list[float]:
@@ -210,42 +231,29 @@ def _log_ticks(values: Sequence[float]) -> list[float]:
 
 
 def _axis(title: str, log: bool = False) -> dict[str, Any]:
-    axis = {"title": {"text": _text(title)}, "gridcolor": "#eef2f6", "zeroline": False, "automargin": True}
-    return axis | {"type": "log", "tickformat": "~g"} if log else axis
+    return {"title": {"text": _text(title)}} | ({"type": "log", "tickformat": "~g"} if log else {"type": "linear"})
 
 
-def _frame_y(figure: Figure, values: Sequence[float], only_if_dwarfed: Sequence[float] = ()) -> None:
-    """Show these values, whatever wild ones the figure also holds. A double click shows everything."""
-    finite = list(filter(math.isfinite, values))
-    if not finite or (room := max(finite) - min(finite)) == 0:
-        return
-    if not only_if_dwarfed or max(only_if_dwarfed) - min(only_if_dwarfed) > 20 * room:
-        figure["layout"]["yaxis"]["range"] = [min(finite) - room / 10, max(finite) + room / 10]
-
-
-def _spread(items: Sequence[Item], limit: int) -> Sequence[Item]:
+def spread(items: Sequence[Item], limit: int) -> Sequence[Item]:
     if len(items) <= limit:
         return items
     return [items[round(i * (len(items) - 1) / (limit - 1))] for i in range(limit)]
 
 
+def _about_sample(shown: int, total: int) -> list[str]:
+    return [f"A sample of {shown:,} of the {total:,} trials."] if shown < total else []
+
+
+def _count(trials: int) -> str:
+    return "1 trial is" if trials == 1 else f"{trials:,} trials are"
+
+
 def _describe(record: TrialRecord) -> str:
-    result = record.outcome or "running" if record.value is None else f"{record.value:.5g}"
-    return f"trial {record.number}: {result}<br>{_text(label(record.params)[:200])}"
+    result = record.outcome if record.value is None else f"{record.value:.5g}"
+    lines = [f"{key}={spelled(value)}" for key, value in list(record.params.items())[:6]]
+    return "<br>".join([f"trial {record.number}: {result}", *(_text(line) for line in lines if len(line) < 120)])
 
 
 def _text(text: str) -> str:
     """plotly.js reads some tags in any label."""
     return html.escape(text, quote=False)
-
-
-def _colour(i: int) -> str:
-    return _COLOURS[i % len(_COLOURS)]
-
-
-def _positive(value: Any) -> bool:
-    return is_number(value) and value > 0
-
-
-def _finite(value: float) -> float | None:
-    return float(f"{value:.6g}") if math.isfinite(value) else None
