@@ -284,3 +284,16 @@ def test_a_key_that_the_other_sweep_never_set_is_not_invented(tmp_path, write_sw
     folder = earlier_sweep(tmp_path, WIDER["command"], [(128, "complete", 0.5)])
     with pytest.raises(SpecError, match="does not echo lr, amp"):
         imported(write_sweep(WITH_OPTIONS), folder)
+
+
+def test_a_table_is_a_run_a_row_unless_it_counts_epochs(tmp_path, write_sweep):
+    (tmp_path / "all.csv").write_text("width,epochs,val_acc\n128,2,0.5\n256,2,0.5\n512,9,0.75\n")
+    records = imported(write_sweep(WIDER), tmp_path / "all.csv").records
+    assert [(one.params["width"], one.value, bool(one.mismatch)) for one in records] == [
+        (128, 0.5, False),
+        (256, 0.5, False),
+        (512, 0.75, True),
+    ]
+    (tmp_path / "one.csv").write_text("epoch,width,val_acc\n1,128,0.5\n2,128,0.75\n")
+    with pytest.raises(SpecError, match="does not echo width"):
+        imported(write_sweep(WIDER), tmp_path / "one.csv")

@@ -17,6 +17,7 @@ from sweeps.history.imported_params import ImportedParams, settings_of_trial
 from sweeps.history.importing.earlier_sweep import as_scrape, sweep_folders, trials_at
 from sweeps.history.importing.folders import logs_in, refuse_several_runs, runs_in, scrape_run
 from sweeps.history.importing.naming import variant_named
+from sweeps.history.importing.table import rows_of
 from sweeps.jobs.loaded import LoadedSweep
 from sweeps.metrics import Scrape
 from sweeps.store import StoredSweep
@@ -70,7 +71,11 @@ def read_runs(loaded: LoadedSweep, paths: Sequence[Path]) -> list[OldRun]:
         for folder in folders:
             with noting_faults(given):
                 runs += [_read_trial(loaded, stored, record) for stored, record in trials_at(given, folder)]
-        for path in () if folders else runs_in(loaded, given, read):
+        rows = [] if folders else rows_of(loaded.sweep, given)
+        for number, row in enumerate(rows, 1):
+            with noting_faults(place := Path(f"{given}, row {number}")):
+                runs.append(_placed(loaded, place, row, None, None))
+        for path in () if folders or rows else runs_in(loaded, given, read):
             with noting_faults(path):
                 runs.append(_read_run(loaded, path, read))
     if faults:
@@ -114,8 +119,9 @@ def _placed(
         warnings.append("it breaks a constraint, so it cannot win")
     elif not differences:
         for key, value in settings.unset_lengths(params).items():
+            stated = f"{key}={value}" if path.exists() else f"its own {key}"  # one warning for all of a table's rows
             warnings.append(
-                f"it ran with {key}={value}, which the sweep does not set; its trials may train for longer or shorter"
+                f"it ran with {stated}, which the sweep does not set; its trials may train for longer or shorter"
             )
         if tolerated := settings.tolerated(params):
             warnings.append(f"it has another {some(tolerated)}, which is taken not to matter")
