@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sweeps.api import Factory, Options, Source, execute, plan, planned_trials, prepare
 from sweeps.core.errors import SpecError
 from sweeps.ui.progress import open_progress
+from sweeps.ui.web import final_report
 
 if TYPE_CHECKING:
     from sweeps.result import Result
@@ -43,7 +44,8 @@ def run(
         loaded = prepare(sweep, name, trials, progress)
         if dry_run:
             return planned_trials(plan(loaded, options, progress))
-        stored = execute(loaded, options, progress)
+        with final_report(options.results / loaded.sweep.name, progress.warn):
+            stored = execute(loaded, options, progress)
     from sweeps.result import Result
 
     return Result(stored)

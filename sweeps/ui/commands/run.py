@@ -31,6 +31,7 @@ def run(
     """Run a sweep, or continue it."""
     from sweeps import api
     from sweeps.ui.progress import open_progress
+    from sweeps.ui.web import final_report
 
     if as_json and not dry_run:
         raise SpecError("--json goes with --dry-run. For results as JSON, see `sweep best` and `sweep trials`.")
@@ -44,7 +45,8 @@ def run(
 
             show_plan(loaded, api.plan(loaded, options, progress), as_json, api.estimate(loaded, options))
             return
-        stored = api.execute(loaded, options, progress)
+        with final_report(results / loaded.sweep.name, progress.warn):
+            stored = api.execute(loaded, options, progress)
 
     from sweeps.definition.ranking import has_result
     from sweeps.ui.report import print_summary
