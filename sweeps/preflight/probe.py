@@ -3,12 +3,11 @@
 import logging
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sweeps.analysis.doubts.parameters import is_precise
 from sweeps.configs.config import flat_settings
 from sweeps.configs.formats.reading import read_document
 from sweeps.configs.roles import role_by_name
@@ -20,7 +19,6 @@ from sweeps.metrics.catalog import CONSOLE
 from sweeps.metrics.naming import without_place
 from sweeps.preflight.check import CheckReport
 from sweeps.preflight.check_runs import Run
-from sweeps.preflight.check_verdicts import cannot_tell
 from sweeps.preflight.probe_resume import find_resume
 from sweeps.preflight.probe_runs import Bench, Lab, as_glob
 from sweeps.sweep_file.init import Draft, Trainer, draft
@@ -51,6 +49,7 @@ class _Probe:
         self._trainer, self._lab = trainer, lab
         self._old_series = trainer.series
         self._files: list[str] = []  # that the user's own run left in its folder
+        self._has_metrics = False
 
     def run(self) -> Probed:
         trainer = self._trainer
@@ -64,7 +63,7 @@ class _Probe:
             if not all(one.setting.way for one in plan.varied) and "${args" not in plan.spec["command"]:
                 return plan, None
             self._lab.note(f"Checking {', '.join(str(one.setting) for one in plan.varied)} and {plan.objective.metric}")
-            report = _without_haste(self._lab.check(plan.spec))
+            report = self._lab.check(plan.spec)
             if self._lab.left < 2 * own.record.seconds or not self._mend(plan, report, own):
                 break
         assert report
@@ -93,7 +92,7 @@ class _Probe:
         command.add(["--help"])
         env = command.env | {"COLUMNS": "200", "NO_COLOR": "1", "PAGER": "cat"}
         spec = {"command": command.words, "env": env, "objective": {"metric": "loss", "goal": "minimize"}}
-        with self._lab.bench(spec) as bench:
+        with self._lab.bench(spec, share=0.2) as bench:
             run = bench.run(stop_at=1)
             text = bench.output(run)
             if trainer.is_hydra:
@@ -107,37 +106,51 @@ class _Probe:
     def _run_own_command(self) -> Run:
         trainer = self._trainer
         trainer.metrics = {"wandb": True} if re.search(r"\bwandb\b|WandbLogger", trainer.source.text) else {}
-        redirects = ["itself", "inside", "never"] if TRIAL_DIR in str(draft(trainer, searches=False).spec) else []
-        tried, failure = [], None
+        run = self._try("Running your command")
+        redirects = ["itself", "inside", "never"]
         for _ in range(_MOST_ROUNDS):
-            if (spec := draft(trainer, searches=False).spec) not in tried or (failure and failure.refused):
-                tried.append(spec)
-                self._lab.note("Running your command" + " again" * (len(tried) > 1))
-                with self._lab.bench(spec) as bench:
-                    run = bench.run()
-                    if not run.has_failed or run.record.outcome == "diverged":
-                        self._learn(run, bench)
-                took_up = run.record.evidence.resumed or not run.series
-                old = [path for path in old_outputs(trainer) if path not in trainer.written] if took_up else []
-                if not (old or (run.has_failed and run.record.outcome != "diverged")):
-                    return run
-                failure = run
-            assert failure
-            if self._lab.lets_write(run.refused):
-                continue
-            if old or (run.refused and not os.path.isabs(run.refused) and run.refused not in trainer.written):
-                trainer.written += old or [run.refused or ""]
-                old = []
-            elif redirects and self._lab.left > run.record.seconds:
-                trainer.redirect = redirects.pop(0)
-            else:
+            if not _is_broken(run) or self._lab.left < run.record.seconds:
                 break
-        if run.refused:
+            before = draft(trainer, searches=False).spec
+            if not self._lab.lets_write(run.refused):
+                trainer.written += [run.refused] if run.refused else []
+                while draft(trainer, searches=False).spec == before and redirects and not run.refused:
+                    trainer.redirect = redirects.pop(0)
+                if draft(trainer, searches=False).spec == before:
+                    break
+            run = self._try("Running it again, with other places to write")
+        if run.record.evidence.resumed or not self._has_metrics or _is_broken(run):
+            run = self._try_if_better(run, "Running it without your old outputs", written=old_outputs(trainer))
+        if run.refused and run.has_failed:
             raise SpecError(
                 f"the trainer writes {run.refused}, which a probe must not touch and all trials would share. "
-                f"Give it another path; ${{sweep.trial_dir}} is a trial's own folder. For a cache, pass --yes."
+                f"Give it another path; {TRIAL_DIR} is a trial's own folder. For a cache, pass --yes."
             )
-        raise SpecError(f"your command fails by itself, so no file was written: {run.record.cause}\n{run.record.tail}")
+        if _is_broken(run):
+            raise SpecError(
+                f"your command fails by itself, so no file was written: {run.record.cause}\n{run.record.tail}"
+            )
+        return run
+
+    def _try(self, saying: str) -> Run:
+        self._lab.note(saying)
+        with self._lab.bench(draft(self._trainer, searches=False).spec) as bench:
+            if not _is_broken(run := bench.run()):
+                self._learn(run, bench)
+        return run
+
+    def _try_if_better(self, run: Run, saying: str, written: Sequence[str] = (), added: Sequence[str] = ()) -> Run:
+        """Keeps a change only if the trainer then works, and `added` only if it gives a better objective."""
+        trainer = self._trainer
+        before, state, files = draft(trainer, searches=False), dict(vars(trainer)), self._files
+        trainer.written, trainer.added, trainer.metrics = [*trainer.written, *written], [*added], dict(trainer.metrics)
+        if draft(trainer, searches=False).spec != before.spec:
+            other = self._try(saying)
+            if not _is_broken(other) and (not added or draft(trainer).objective.rank < before.objective.rank):
+                return other
+        vars(trainer).update(state)
+        self._files = files
+        return run
 
     def _learn(self, run: Run, bench: Bench) -> None:
         trainer = self._trainer
@@ -159,6 +172,7 @@ class _Probe:
                     pattern = pattern.removeprefix("workdir/") if is_output else f"{TRIAL_DIR}/{pattern}"
                     trainer.metrics = {"files": [pattern]}
                     trainer.written += [file.removeprefix("workdir/")] * is_output
+        self._has_metrics = bool(series)
         is_old_better = (
             not run.is_whole and run.record.outcome != "no_metric" and not _is_better(series, self._old_series)
         )
@@ -178,15 +192,8 @@ class _Probe:
             objective.is_held_out and "_strategy" not in words.replace("save_strategy", "")
         ):
             asking.append([option.names[0], "epoch"])
-        for trainer.added in () if objective.is_curve and objective.is_held_out else asking:
-            before = dict(vars(trainer)) | {"added": [], "metrics": dict(trainer.metrics)}
-            self._lab.note(f"Running it with {' '.join(trainer.added)}, for a curve")
-            with self._lab.bench(draft(trainer, searches=False).spec) as bench:
-                if not (run := bench.run()).has_failed:
-                    self._learn(run, bench)
-            if draft(trainer).objective.rank < objective.rank:
-                return run
-            vars(trainer).update(before)
+        for added in () if objective.is_curve and objective.is_held_out else asking:
+            own = self._try_if_better(own, f"Running it with {' '.join(added)}, for a curve", added=added)
         return own
 
     def _reject(self, varied: Varied) -> None:
@@ -208,7 +215,7 @@ class _Probe:
         blamed = [one for one in plan.varied if one.key in report.unreached]
         if usual.has_failed and not usual.refused and not own.has_failed:
             changed = [one for one in plan.varied if one.setting.way != "slot"]
-            blamed = [one for one in changed if str(one.setting).strip("=") in usual.record.tail] or changed
+            blamed = [one for one in changed if str(one.setting) in usual.record.tail] or changed
         for one in blamed:
             self._reject(one)
         for one in plan.varied:
@@ -228,17 +235,9 @@ class _Probe:
         return draft(trainer).spec != plan.spec
 
 
-def _without_haste(report: CheckReport) -> CheckReport:
-    """An agent's first episodes are the same at any learning rate. So few digits, so early, show nothing."""
-    if (
-        report.unreached
-        and not report.runs[0].is_whole
-        and not is_precise([p.value for p in report.runs[0].record.curve])
-    ):
-        why = f"{', '.join(report.unreached)} had changed nothing when the runs were stopped; give a longer --time"
-        checks = [cannot_tell(check.name, why) if check.name == "parameters" else check for check in report.checks]
-        return replace(report, checks=checks, unreached=[])
-    return report
+def _is_broken(run: Run) -> bool:
+    """A setting that diverges is a reason to search, not to give up."""
+    return run.has_failed and run.record.outcome != "diverged"
 
 
 def _differs(own: Run, report: CheckReport) -> bool:

@@ -39,7 +39,8 @@ class Lab:
         return run_check(_loaded(spec), max(min(self.left * 0.7, 0.4 * self._seconds), 1), self._ask)
 
     @contextlib.contextmanager
-    def bench(self, spec: dict[str, Any]) -> Iterator["Bench"]:
+    def bench(self, spec: dict[str, Any], share: float = 0.5) -> Iterator["Bench"]:
+        """`share` of the probe's time ends even a trainer that reports nothing."""
         loaded = _loaded(spec)
         if problem := check_program(loaded.sweep):
             raise SpecError(problem)
@@ -53,7 +54,7 @@ class Lab:
             if sandbox.unguarded and not self._ask(risk):
                 raise SpecError("Nothing was run. To take that risk, pass --yes.")
             sandbox.writable += self._writable
-            yield Bench(loaded, sandbox, max(self.left, 1), min(self._seconds / 5, max(self.left, 1)))
+            yield Bench(loaded, sandbox, max(min(self.left, share * self._seconds), 1), self._seconds / 5)
 
     def lets_write(self, refused: str | None) -> bool:
         """Asks about a new file outside the user's folder, such as a cache. One that they have is never offered."""

@@ -177,8 +177,9 @@ def _named_values(sweep: Sweep) -> Iterator[tuple[str, Any]]:
             yield key, parameter.value
     if uses_config(sweep):
         replaced = {_option_name(name).lower() for name in (*options, *parameters, *sweep.command)}
-        settings = sweep.base_settings.items()
-        yield from ((key, value) for key, value in settings if key.lower() not in replaced and "${" not in str(value))
+        for key, value in sweep.base_settings.items():
+            if _option_name(key).lower() not in replaced and "${" not in str(value):
+                yield key, value
 
 
 def _is_shared(sweep: Sweep, path: str) -> bool:

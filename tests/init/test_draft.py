@@ -162,6 +162,13 @@ def test_shell_scripts(drafted, script, command, written, present):
     assert "0.125" in job.command or "--lr 0.125" in "".join(job.files.values())
 
 
+def test_a_scripts_own_log_and_folder(drafted):
+    plan = drafted("bash go.sh", {"go.sh": "python t.py --lr 0.1 --save-dir ckpt > train.log 2>&1"})
+    assert (plan.spec["outputs"], plan.spec["metrics"]) == (["train.log"], {"files": ["train.log"]})
+    job = job_for(loaded(plan), lr=0.5)
+    assert f"--save-dir {job.folder}/ckpt" in "".join(job.files.values())
+
+
 def test_a_script_that_drops_its_arguments_gets_none(drafted):
     plan = drafted("bash go.sh", {"go.sh": "./trainer"})
     assert plan.spec["command"] == "bash go.sh"

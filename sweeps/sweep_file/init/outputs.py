@@ -78,7 +78,7 @@ def old_outputs(trainer: Trainer) -> list[str]:
 
 def _paths_in_source(trainer: Trainer, reads: bool) -> Iterator[str]:
     """Those that its code is seen to write; or those that it loads, and never writes."""
-    written: list[str] = []
+    written = trainer.source.redirections() + re.findall(r"\btee +(?:-a +)?(\w[\w./-]*)\s", trainer.source.shell)
     loaded: list[str] = []
     present = {one.key: one.value for one in reversed(trainer.settings())}
     # An option stands for its value, as in `args.save`. One that is known for an output has been moved already.

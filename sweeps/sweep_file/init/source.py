@@ -46,6 +46,10 @@ class Source:
         """A shell script that hands its trainer nothing of what it is given."""
         return self.is_shell and not re.search(r"\$\{?[@*#]|getopts|parse_options", self.shell)
 
+    def redirections(self) -> list[str]:
+        """The files into which a shell script sends its trainer's output."""
+        return re.findall(r"""(?<![2-9])>>? *["']?(\w[\w./-]*\.(?:log|txt|out))\b""", self.shell)
+
     def positional_names(self) -> dict[int, str]:
         """What a shell script calls its arguments: `LR=$1`, or `--lr "$2"`."""
         found = re.findall(r"""([A-Za-z][\w.-]*)(?:=| +)"?\$\{?([1-9])\b""", self.shell)

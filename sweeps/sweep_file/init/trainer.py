@@ -38,13 +38,16 @@ class Setting:
         return self.key, self.way, self.words
 
     def __str__(self) -> str:
-        return " ".join(self.words).strip() or (self.slot and self.slot.option) or self.key
+        return " ".join(self.words).strip(" =") or (self.slot and self.slot.option) or self.key
 
 
 class Trainer:
     def __init__(self, words: Sequence[str], variants: Sequence[str], base: str | None, log: Path | None) -> None:
         """The command and the paths start in the current folder."""
-        self.command = command = UserCommand.parse(words)
+        try:
+            self.command = command = UserCommand.parse(words)
+        except SpecError as error:
+            raise SpecError(f"the command: {error}") from None
         self.source = Source(command.words[command.script])
         self.options = declared_options(self.source.trees)
         self.notes: list[str] = []  # what was changed in the command, and why
@@ -80,6 +83,7 @@ class Trainer:
         self.redirect = "auto"  # or "inside", "itself" or "never": how an output option names the trial's folder
         self.added: list[str] = []  # words that make it report a curve
         self.metrics: dict[str, Any] = {"wandb": True} if "wandb.log(" in self.source.main and not self.series else {}
+        self.metrics |= {"files": files[-1:]} if (files := self.source.redirections()) else {}
         self.resume: Any = None
 
     def settings(self) -> list[Setting]:
