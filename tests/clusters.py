@@ -29,7 +29,7 @@ def wait_until(condition, limit=60, what="a condition"):
 
 def missing(what):
     """CI installs all that the tests need, so there it is a failure."""
-    (pytest.fail if os.environ.get("SWEEP_TESTS_SKIP_NOTHING") else pytest.skip)(f"needs {what}")
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 def needs(*programs):
@@ -112,7 +112,9 @@ class Host:
         self.prefix = ["nsenter", "--target", str(self.holder.pid), "--net", "--mount", "--uts"]
 
     def run(self, *words):
-        return subprocess.run([*self.prefix, *map(str, words)], check=True, capture_output=True, text=True).stdout
+        done = subprocess.run([*self.prefix, *map(str, words)], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
 
     def hide(self, folder):
         self.run("mount", "-t", "tmpfs", "none", folder)

@@ -20,7 +20,7 @@ from tests.execution.trials import Trials, hold, release, shell
 
 pytestmark = pytest.mark.slow
 
-LOSS = {"metric": "loss", "objective": "minimize"}
+LOSS = {"metric": "loss", "goal": "minimize"}
 
 
 def test_an_address_that_leads_nowhere_is_bad_input():

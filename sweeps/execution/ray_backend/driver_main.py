@@ -96,7 +96,11 @@ def _join(address: str) -> None:
             "No Ray node runs on this machine. Run sweep on one of the cluster's nodes, or make this machine one "
             f"with `ray start --address {address} --num-cpus 0 --num-gpus 0`."
         )
-    ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except ConnectionError as error:  # all that an older Ray says of a wrong token
+        advice = "Check that it is Ray's head, and that RAY_AUTH_TOKEN holds the cluster's token."
+        raise ClusterError(f"{str(error) or 'It refused.'} {advice}") from None
     log.debug("joined Ray %s at %s", ray.__version__, address)
 
 
