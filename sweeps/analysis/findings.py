@@ -99,8 +99,6 @@ class Findings:
         """Of the learning rate with the batch size."""
         return next((one for one in self.scalings if (one.axis.key, one.axis.tuned_key) == self._lr_axis), None)
 
-    scaling = lr_scaling  # plots.py reads this
-
     @cached_property
     def effects(self) -> "dict[str, Effect]":
         return {key: effect for key in self._effect_keys if (effect := self.inference.effect(key))}

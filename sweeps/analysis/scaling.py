@@ -43,13 +43,6 @@ class Optimum:
     def interval(self) -> Interval:
         return central(self.draws + self.errors)
 
-    # plots.py reads these.
-    lr = value
-
-    @property
-    def batch_size(self) -> float:
-        return self.size
-
 
 @dataclass(frozen=True)
 class Scaling:

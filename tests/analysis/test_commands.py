@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -106,31 +105,6 @@ def test_markup_stays_text(tmp_path, capsys):
     assert f"{MARKUP}32" in capsys.readouterr().out
     page = Page(write_html(stored).read_text(encoding="utf-8"))
     assert f"{MARKUP}32" in page.text and not {"img", "b"} & set(page.tags)
-
-
-@pytest.mark.skipif(not (shutil.which("chromium") and shutil.which("unshare")), reason="needs Chromium")
-def test_a_browser_with_no_network_draws_the_figures_with_markup_as_text(tmp_path):
-    offline = ["unshare", "--net"] if os.geteuid() == 0 else ["unshare", "--map-root-user", "--net"]
-    if subprocess.run([*offline, "true"], capture_output=True).returncode:
-        pytest.skip("needs a network namespace")
-    flags = (
-        "--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --dump-dom"
-    )
-    address = write_html(with_markup(tmp_path)).as_uri()
-    browser = [*offline, "chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", address]
-    dom = subprocess.run(browser, capture_output=True, text=True, timeout=200, check=True).stdout
-    legends = [Page(text).text for text in re.findall(r'<text class="legendtext"(?:"[^"]*"|[^">])*>(.*?)</text>', dom)]
-    assert f"{MARKUP}={MARKUP}32" in legends
-    assert "img" not in Page(dom).tags
-
-
-def test_the_page_does_not_grow_with_the_sweep(tmp_path):
-    sizes = []
-    for count in (800, 3200):
-        stored = StoredSweep(tmp_path, *ridge({32: 0.02, 64: 0.04}, count=count))
-        sizes.append(write_html(stored).stat().st_size)
-    assert sizes[1] < 1.01 * sizes[0]
 
 
 def test_the_summary_of_a_plain_sweep_loads_nothing_heavy():

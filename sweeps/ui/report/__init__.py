@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from sweeps.analysis.findings import Findings
 from sweeps.result import findings_of
 from sweeps.ui.report.printed import print_short
+from sweeps.ui.web import PAGE_FILE
 
 if TYPE_CHECKING:
     from sweeps.store import StoredSweep
 
-PAGE_FILE = "report.html"
 _QUICK_TRIALS = 100
 
 

@@ -28,9 +28,7 @@ def paste_sections(stored: "StoredSweep", winners: Sequence[Best]) -> list[Repor
         )
     parts = [ReportSection("Variants to paste into your config", [*reproducer.notes, Code(snippets)])]
     return (
-        [*parts, ReportSection("Commands that reproduce them", [*notes, Code("\n".join(commands))])]
-        if commands
-        else parts
+        [*parts, ReportSection("Commands that reproduce them", [*notes, *map(Code, commands)])] if commands else parts
     )
 
 
