@@ -24,7 +24,7 @@ def paste_sections(stored: "StoredSweep", winners: Sequence[Best]) -> list[Repor
     notes = []
     if reproducer.reuses_names:
         notes.append(
-            "These reuse each trial's name or folder. If your trainer resumes from checkpoints, move those away first."
+            "These reuse each trial's number. If your trainer resumes from a folder named after it, move that away."
         )
     parts = [ReportSection("Variants to paste into your config", [*reproducer.notes, Code(snippets)])]
     return (
