@@ -154,7 +154,10 @@ class _Probe:
 
     def _learn(self, run: Run, bench: Bench) -> None:
         trainer = self._trainer
-        trainer.logged = trainer.logged | dict(run.finished.settings)
+        scratch = bench.sandbox.scratch.name  # such a path follows the trial's folder, or the working one
+        trainer.logged = trainer.logged | {
+            key: value for key, value in run.finished.settings.items() if scratch not in str(value)
+        }
         trainer.written += [path for path, is_yours in run.written.items() if is_yours or sounds_like_output(path)]
         self._files = [*bench.own_files(run), *(f"workdir/{path}" for path in run.written)]
         series = _series_of(bench.folder(run) / METRICS_FILE)

@@ -24,6 +24,7 @@ parser.add_argument("--lr", type=float, default=0.1)
 parser.add_argument("--out-dir", default="mine")
 parser.add_argument("--resume")
 args = parser.parse_args()
+print({"log_dir": args.out_dir + "/logs", "work_dir": os.getcwd(), "lr": args.lr})
 os.makedirs(args.out_dir, exist_ok=True)
 done, loss = json.load(open(args.resume)) if args.resume else (0, 8.0)
 loss = FORGETS or loss
