@@ -112,7 +112,7 @@ def landscape(findings: Findings) -> Figure | None:
     if len(sizes := {record.params[size] for record in placed}) <= 12:
         across["tickvals"] = sorted(sizes)
     notes = _about_sample(len(shown) + len(failed) + len(pruned), len(placed))
-    if beyond := sum(goal.loss(record.value) > goal.loss(worst) for record in shown):
+    if beyond := sum(goal.loss(record.value) > goal.loss(worst) for record in results):
         notes.append(f"{_count(beyond)} worse than {spelled(worst)}: the darkest colour.")
     return _figure(traces, across, _axis(tuned, log=True), notes)
 

@@ -139,7 +139,8 @@ class Site:
     def _dashboard(self) -> HTTPResponse:
         page = files(optuna_dashboard).joinpath("index.html").read_text(encoding="utf-8")
         original = self._pass_on()
-        original.body.close()
+        if hasattr(original.body, "close"):
+            original.body.close()
         policy = {name: value for name, value in original.headerlist if name == "Content-Security-Policy"}
         return _response(page.replace("</body>", '<script src="/report.js"></script></body>'), "text/html", **policy)
 

@@ -93,7 +93,10 @@ async function steer(dialog, action, body) {
   dialog.ariaBusy = "false";
 }
 
-onClick("trial", (number) => getSelection().isCollapsed || document.activeElement.matches("button") ? openTrial(Number(number)) : null);
+onClick("trial", (number, element) => {
+  const isSelecting = !getSelection().isCollapsed && element.contains(getSelection().anchorNode);
+  if (!isSelecting) openTrial(Number(number));
+});
 onClick("close", (_, button) => button.closest("dialog").close());
 onClick("vary", (number) => openAdding(Number(number)));
 onClick("cancel", (number) => {

@@ -34,9 +34,8 @@ function take(update) {
     byId("locked").hidden = update.steers !== false;
     document.title = `${sweep.name}: ${sweep.state}`;
   }
-  const isRunning = ended < sweep.rows.size;
-  if (update.columns || rows.length || findings || wasSteering !== sweep.steers) refresh();
-  else if (isRunning) refresh({ onlyTime: true });
+  if (update.columns || findings || rows.some((row) => row.outcome !== "running")) refresh();
+  else if (ended < sweep.rows.size || wasSteering !== sweep.steers) refresh({ sameResults: true });
 }
 
 function takeFindings(findings) {
@@ -51,9 +50,9 @@ function takeFindings(findings) {
   }
 }
 
-function refresh({ onlyTime = false } = {}) {
+function refresh({ sameResults = false } = {}) {
   const matching = drawTable();
-  if (!onlyTime) drawParallel(matching);
+  if (!sameResults) drawParallel(matching);
   chosenTrials().forEach(loadDetails);
   drawCurves();
   drawTrial();

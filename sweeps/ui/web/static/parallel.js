@@ -7,7 +7,7 @@ const parallel = { axes: [], brushes: new Map(), drag: null }; // a brush is a c
 function axisOf(column, rows) {
   const values = rows.map(column.of).filter((value) => value != null), distinct = [...new Set(values)];
   if (distinct.length < 2) return null;
-  if (distinct.length <= 8 && column.isParam || distinct.some((value) => typeof value !== "number")) {
+  if ((distinct.length <= 8 && column.choices) || distinct.some((value) => typeof value !== "number")) {
     distinct.sort(compare);
     const places = new Map(distinct.map((value, i) => [value, i / (distinct.length - 1)]));
     const every = Math.ceil(distinct.length / 12);

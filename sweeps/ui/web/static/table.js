@@ -12,7 +12,7 @@ function columnsOf({ params, metrics }) {
   return [
     { id: "n", name: "trial", of: (row) => row.n },
     { id: "outcome", name: "outcome", of: (row) => row.outcome },
-    ...params.map(({ name }, i) => ({ id: `p ${name}`, name, isParam: true, of: (row) => row.params[i] })),
+    ...params.map(({ name, choices }, i) => ({ id: `p ${name}`, name, choices, isParam: true, of: (row) => row.params[i] })),
     ...metrics.map(({ name, goal }, i) => ({ id: `m ${name}`, name, goal, isMetric: true, of: (row) => row.values[i] })),
     { id: "time", name: "time", of: age },
     { id: "where", name: "where", of: (row) => row.where },
