@@ -9,10 +9,11 @@ import argparse
 import csv
 import gzip
 import random
+from functools import partial
 from pathlib import Path
 
 import optuna
-from replay import minimising, replay
+from replay import Recording, minimising, replay
 
 from sweeps.search import Search
 
@@ -27,8 +28,8 @@ def read_curves(tables: Path) -> list[list[float]]:
 
 def one_sweep(pruner: str, curves: list[list[float]], slots: int) -> tuple[bool, float]:
     loaded = minimising({"run": list(range(RUNS))}, sampler="grid", pruner="none" if pruner == PEER else pruner)
-    search = Search(loaded.sweep, pruner_factory=optuna.pruners.MedianPruner if pruner == PEER else None)
-    records = replay(loaded, lambda params: curves[params["run"]], search, slots)
+    search = partial(Search, pruner_factory=optuna.pruners.MedianPruner if pruner == PEER else None)
+    records = replay(loaded, lambda params: Recording(curves[params["run"]]), search, slots)
     found = min(record.value for record in records if record.value is not None)
     epochs = sum(len(record.curve) for record in records)
     return found <= min(curve[-1] for curve in curves) + TOLERANCE, epochs / (RUNS * EPOCHS)

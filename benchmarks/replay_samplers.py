@@ -13,10 +13,11 @@ import math
 import statistics
 import warnings
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import optuna
-from replay import Records, minimising, replay
+from replay import Recording, Records, minimising, replay
 
 from sweeps.core.errors import SweepError
 from sweeps.core.trial import Proposal, TrialRecord
@@ -36,13 +37,15 @@ class Grid:
         self.rates = sorted({lr for _, lr in losses})
         self.optima = {size: min(loss for (own, _), loss in losses.items() if own == size) for size in self.sizes}
 
-    def recording(self, params: dict):
+    def recording(self, params: dict) -> Recording:
         """The nearest cell's run. A cell that was never measured crashes."""
         lr = min(self.rates, key=lambda rate: abs(math.log(rate / params["lr"])))
         loss = self.losses.get((params["batch_size"], lr))
-        return "crashed" if loss is None else "diverged" if loss > DIVERGED_LOSS else [loss]
+        if loss is None or loss > DIVERGED_LOSS:
+            return Recording([], outcome="crashed" if loss is None else "diverged")
+        return Recording([loss])
 
-    def is_solved(self, records: Records) -> bool:
+    def is_solved(self, records: Records, seconds: float = 0) -> bool:
         best = dict.fromkeys(self.sizes, math.inf)
         for record in records:
             if record.value is not None:
@@ -53,8 +56,8 @@ class Grid:
 class JointTpe(Search):
     """One Optuna study over both parameters, dealt the batch sizes in turn."""
 
-    def __init__(self, sweep: Sweep, grid: Grid, seed: int) -> None:
-        super().__init__(sweep)
+    def __init__(self, sweep: Sweep, records: Records, grid: Grid, seed: int) -> None:
+        super().__init__(sweep, records)
         self._grid = grid
         self._study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
         self._numbers = iter(range(MOST_TRIALS))
@@ -69,7 +72,7 @@ class JointTpe(Search):
         trial.suggest_float("lr", rates[0], rates[-1], log=True)
         return Proposal(trial.params)
 
-    def finished(self, record: TrialRecord) -> None:
+    def on_end(self, record: TrialRecord) -> None:
         self._study.tell(record.number, math.inf if record.value is None else record.value)
 
 
@@ -91,12 +94,12 @@ def trials_needed(name: str, grid: Grid, seed: int, slots: int) -> float:
         sampler={"kind": OWN.get(name, "random"), "seed": seed},
         budget={"trials": MOST_TRIALS},
     )
-    search = JointTpe(loaded.sweep, grid, seed) if name == JOINT else None
+    search = partial(JointTpe, grid=grid, seed=seed) if name == JOINT else Search
     if name in PER_BATCH_SIZE:
         seeds = itertools.count(1000 * seed)
         # With the usual ten start-up trials in each of ten groups, they would be random search.
-        search = Search(
-            loaded.sweep, sampler_factory=lambda: PER_BATCH_SIZE[name](seed=next(seeds), n_startup_trials=3)
+        search = partial(
+            Search, sampler_factory=lambda: PER_BATCH_SIZE[name](seed=next(seeds), n_startup_trials=3)
         )
     try:
         records = replay(loaded, grid.recording, search, slots, until=grid.is_solved)
