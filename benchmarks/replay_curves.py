@@ -48,7 +48,7 @@ def with_sweep(table: Table, seed: int, method: str, options: argparse.Namespace
 
 
 def earlier_sweep(table: Table, tables: list[Table], seed: int, method: str, options: argparse.Namespace):
-    """Of the next table with the same space. An unrelated one has each parameter's effect mirrored or not, at random."""
+    """Of the next table with the same space. An unrelated one has a random half of its ranges mirrored."""
     alike = [other for other in tables if other.space == table.space]
     sweep, records = with_sweep(alike[(alike.index(table) + 1) % len(alike)], 1000 + seed, "resume", options)
     for key, parameter in sweep.space.searched.items() if method == "unrelated" else ():
@@ -92,7 +92,9 @@ def report(title: str, curves: dict[str, np.ndarray], rows: list[int]) -> None:
         cheaper = times_cheaper(own[rows], curves[rival][rows])
         print("|", " | ".join([(OPTUNA | OWN | WARM)[method], *marks, f"{cheaper:.2f}"]), "|")
     for method in curves.keys() & WARM.keys() if "resume" in curves else ():
-        print(f"{WARM[method]}: {times_cheaper(curves[method][rows], curves['resume'][rows]):.2f} times cheaper than cold")
+        print(
+            f"{WARM[method]}: {times_cheaper(curves[method][rows], curves['resume'][rows]):.2f} times cheaper than cold"
+        )
 
 
 def plot(curves: dict[str, np.ndarray]) -> str:
@@ -142,7 +144,9 @@ def main() -> None:
             np.save(options.keep / name, curve)
         return curve
 
-    runs = [[[kept(table, seed, method) for table in tables] for method in options.only] for seed in range(options.seeds)]
+    runs = [
+        [[kept(table, seed, method) for table in tables] for method in options.only] for seed in range(options.seeds)
+    ]
     curves = {method: np.mean([run[at] for run in runs], axis=0) for at, method in enumerate(options.only)}
     parts = {"All tables": lambda name: True, "Set aside": lambda name: name in SET_ASIDE}
     parts |= {"Tuned on": lambda name: name not in SET_ASIDE}

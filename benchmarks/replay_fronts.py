@@ -66,7 +66,9 @@ def main() -> None:
             curves[name] = np.mean(volumes, axis=0) / volume(losses, corner)
         reached = curves["sweep"] >= max(curve[-1] for name, curve in curves.items() if name != "sweep")
         ends = ", ".join(f"{name} {curve[-1]:.3f}" for name, curve in curves.items())
-        print(f"{table.name}: {reached.argmax() + 1 if reached.any() else 'more than'} of {TRIALS} ({ends})", flush=True)
+        print(
+            f"{table.name}: {reached.argmax() + 1 if reached.any() else 'more than'} of {TRIALS} ({ends})", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -98,9 +98,7 @@ def trials_needed(name: str, grid: Grid, seed: int, slots: int) -> float:
     if name in PER_BATCH_SIZE:
         seeds = itertools.count(1000 * seed)
         # With the usual ten start-up trials in each of ten groups, they would be random search.
-        search = partial(
-            Search, sampler_factory=lambda: PER_BATCH_SIZE[name](seed=next(seeds), n_startup_trials=3)
-        )
+        search = partial(Search, sampler_factory=lambda: PER_BATCH_SIZE[name](seed=next(seeds), n_startup_trials=3))
     try:
         records = replay(loaded, grid.recording, search, slots, until=grid.is_solved)
     except SweepError:  # its first three trials were all unmeasured cells

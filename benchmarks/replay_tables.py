@@ -68,7 +68,9 @@ class Table:
         study = optuna.create_study(study_name=f"seed {seed}", sampler=sampler, pruner=chosen)
         if from_default:
             default = self.about["default"].items()
-            study.enqueue_trial({k: self.space[k]["choices"].index(v) if self._is_ordered(k) else v for k, v in default})
+            study.enqueue_trial(
+                {k: self.space[k]["choices"].index(v) if self._is_ordered(k) else v for k, v in default}
+            )
         while True:
             trial = study.ask()
             config = self.nearest(self.suggest(trial), used)

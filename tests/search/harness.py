@@ -1,13 +1,21 @@
-"""Drives a Search as the driver does, with a function in place of a trainer."""
+"""Runs a Search under the real controller, with a function in place of a trainer."""
 
+import copy
 import math
-from collections import Counter, deque
+import tempfile
+from collections import Counter
+from functools import partial
+from pathlib import Path
 
+from sweeps.controller.loop import Controller
 from sweeps.core.events import Point
 from sweeps.core.objective import Objective
 from sweeps.core.trial import TrialRecord
 from sweeps.definition.space import Choice, Range, Space
 from sweeps.definition.sweep import Budget, SamplerSettings, Sweep
+from sweeps.execution.replay_backend import Recording, ReplayBackend, recorded
+from sweeps.history.opening import open_writer
+from sweeps.jobs.loaded import LoadedSweep
 from sweeps.search import Search
 
 UNIT = Range(low=0, high=1)
@@ -16,7 +24,7 @@ SIZES = (16, 64, 256, 1024)
 ROLES = {"lr": "lr", "batch_size": "bs"}
 
 
-def sweep_of(parameters, trials=None, sampler="auto", seed=1, goal="minimize", constraints=(), **rest):
+def sweep_of(parameters, trials=None, sampler="auto", seed=1, goal="minimize", constraints=(), patience=None, **rest):
     parameters = {key: Choice(choices=tuple(p)) if isinstance(p, list | tuple) else p for key, p in parameters.items()}
     rest.setdefault("objective", Objective(metric="loss", goal=goal))
     return Sweep(
@@ -24,7 +32,7 @@ def sweep_of(parameters, trials=None, sampler="auto", seed=1, goal="minimize", c
         workdir="/",
         command=("train",),
         space=Space(parameters=parameters, constraints=constraints),
-        budget=Budget(trials=trials),
+        budget=Budget(trials=trials, patience=patience),
         sampler=SamplerSettings(kind=sampler, seed=seed),
         **rest,
     )
@@ -57,21 +65,30 @@ def end(search, record, result):
     search.on_end(record)
 
 
-def run(sweep, train=lambda record: 1.0, history=(), slots=1, stop_after=math.inf, **factories):
-    """Returns the history and the new trials. After `stop_after` have ended, those still running are interrupted."""
-    records, running, ended = list(history), deque(), 0
-    search = Search(sweep, history, **factories)
-    while ended < stop_after:
-        while len(running) < slots and (record := begin(search, records)):
-            running.append(record)
-        if not running:
-            break
-        record = running.popleft()
-        end(search, record, train(record))
-        ended += 1
-    for record in running:
-        end(search, record, "interrupted")
-    return records
+def run(sweep, train=lambda record: 1.0, history=(), slots=1, stop_after=math.inf, seconds=math.inf, **options):
+    """Returns the history and the new trials. `train` gives a value, an outcome, a curve or a Recording.
+
+    The sweep is interrupted once `stop_after` new trials have ended, or after so many `seconds`.
+    """
+
+    def recording(job):
+        # The controller tests the machine after a run of failures, with a job that is no trial.
+        result = train(writer.records[job.number]) if job.number < len(writer.records) else 0.0
+        if isinstance(result, str):
+            return Recording([], startup=1, outcome=result)
+        return result if isinstance(result, Recording) else Recording(result if isinstance(result, list) else [result])
+
+    def stop_requested():
+        ended = 0 if stop_after == math.inf else sum(r.outcome is not None for r in writer.records[len(history) :])
+        return "enough" if ended >= stop_after or backend.clock() > seconds else None
+
+    with tempfile.TemporaryDirectory() as folder, open_writer(Path(folder, "test"), sweep) as writer:
+        if history:
+            writer.rewrite(sweep, copy.deepcopy(history), {})
+        backend, loaded = ReplayBackend(recorded(recording), slots), LoadedSweep(sweep, None, [], None)
+        make = partial(Search, **options)
+        Controller(loaded, writer, backend, make, stop_requested=stop_requested, clock=backend.clock).run()
+        return list(writer.records)
 
 
 def counts(records, key):
@@ -82,8 +99,8 @@ def settings(records):
     return [repr(sorted(record.params.items())) for record in records if record.costs_budget]
 
 
-def miss(params, exponent=0.5, at_128=3e-3):
-    """How far, in log units, the learning rate is from the best one."""
+def miss(params, exponent=0.9, at_128=4e-4):
+    """How far, in log units, the learning rate is from the best one, which is not where the search expects it."""
     return math.log(params["lr"] / (at_128 * (params.get("bs", 128) / 128) ** exponent))
 
 

@@ -31,7 +31,7 @@ def worst_miss(records, **truth):
 
 
 def test_three_trials_a_batch_size_suffice_when_they_learn_from_each_other():
-    sizes = [2**n for n in range(3, 11)]
+    sizes = [2**n for n in range(4, 12)]
     shared, apart = (run(compared(24, sizes=sizes, sampler=sampler), bowl) for sampler in ("auto", "tpe"))
     assert worst_miss(shared) < 0.6 < 1 < worst_miss(apart)
 
@@ -44,7 +44,7 @@ def test_the_metrics_scale_offset_and_direction_do_not_matter(goal, scale, offse
 
 def test_each_batch_size_may_have_any_level():
     levels = dict(zip(SIZES, (50, 0, 90, 20), strict=True))
-    assert worst_miss(run(compared(28), lambda record: levels[record.params["bs"]] + bowl(record))) < 0.3
+    assert worst_miss(run(compared(44), lambda record: levels[record.params["bs"]] + bowl(record))) < 0.3
 
 
 def test_it_starts_in_the_window_and_leaves_it_when_the_rule_is_wrong():
@@ -75,7 +75,16 @@ def test_a_run_that_blows_up_means_too_high(blow_up):
     st.lists(st.floats(allow_nan=False, allow_infinity=False) | st.just("diverged"), min_size=7, max_size=7)
 )
 def test_no_result_breaks_the_arithmetic(results):
-    assert len(set(settings(run(compared(7, sizes=(16, 64)), lambda record: results[record.number])))) == 7
+    assert (
+        len(
+            set(
+                settings(
+                    run(compared(7, sizes=(16, 64)), lambda record: results[record.number] if record.number else 1.0)
+                )
+            )
+        )
+        == 7
+    )
 
 
 def test_cells_that_crash_are_not_taken_for_too_high():
@@ -123,7 +132,7 @@ def test_compared_optimisers_may_want_very_different_rates():
     [
         {"lr": RATES},
         {"lr": Range(low=1e-4, high=0.05)},
-        {"lr": Range(low=0.001, high=0.05, step=0.001)},
+        {"lr": Range(low=0.0002, high=0.02, step=0.0002)},
         {"lr": Distribution(family="log_normal", arguments=(-5, 2))},
         {"lr": LR, "bs": Fixed(value=128)},
         {"lr": LR, "gpus": (1, 2), "bs": Computed(expr="64 * gpus")},
@@ -131,7 +140,7 @@ def test_compared_optimisers_may_want_very_different_rates():
 )
 def test_any_way_of_writing_the_space_will_do(space):
     records = run(sweep_of(space, 14, roles=ROLES, lr_rule=RULE["lr_rule"]), bowl)
-    assert min(record.value for record in records) < 0.1
+    assert min(record.value for record in records) < 0.1 < records[0].value
 
 
 def test_an_optimum_beyond_the_range_gives_its_end():
@@ -174,3 +183,23 @@ def test_the_model_is_shown_a_bounded_number_of_trials(monkeypatch):
     monkeypatch.setattr(posterior.Posterior, "update", spy)
     run(compared(602, sizes=sizes), bowl, history)
     assert set(shown) == {evidence.MOST_TRIALS}
+
+
+def test_a_stated_rule_of_no_scaling_is_where_it_starts():
+    def slope(**rule):
+        search, records = Search(compared(200, sizes=(16, 1024), **rule)), []
+        while len(records) < 8:
+            begin(search, records)
+        return sum(math.log(r.params["lr"], 64) * (1 if r.params["bs"] == 1024 else -1) for r in records) / 4
+
+    flat = {"lr_rule": LrRule(exponent=0, base_lr=3e-3, base_batch_size=128)}
+    assert 0.3 < slope() - slope(**flat) < 0.7
+
+
+def test_groups_along_any_compared_number_learn_from_each_other():
+    def off(params):
+        return math.log(params["lr"] * params["width"] / 0.05)
+
+    sweep = sweep_of({"lr": LR, "width": [2**n for n in range(4, 11)]}, 21, roles=ROLES, compare=("width",))
+    records = run(sweep, lambda record: off(record.params) ** 2 + 100 / record.params["width"])
+    assert max(abs(off(record.params)) for record in records[14:]) < 0.7

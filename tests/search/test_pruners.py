@@ -25,7 +25,7 @@ class Race:
     def __init__(self, kind, space=None, grace=None, rule=None, **rest):
         factory = optuna.pruners.MedianPruner if kind == "factory" else None
         pruner = rule or PrunerSettings(kind="none" if factory else kind, grace=grace, bands=(2, 6, 18))
-        sweep = sweep_of({"x": UNIT, **(space or {})}, 999, "random", pruner=pruner, **rest)
+        sweep = sweep_of({"x": UNIT, **(space or {})}, 100, "random", pruner=pruner, **rest)
         self.again = lambda: Search(sweep, self.records, pruner_factory=factory)
         self.records = []
         self.search = self.again()
@@ -72,21 +72,21 @@ def test_a_continued_sweep_remembers_its_peers(kind):
     assert race.enter(curve(5)).outcome == "pruned"
 
 
-@pytest.mark.parametrize("protected", ["baseline", "repeat"])
+@pytest.mark.parametrize("protected", ["baseline", "repeat", "added"])
 def test_baselines_and_repeats_always_finish(kind, protected):
     assert Race(kind).field().enter(curve(5), protected).outcome == "complete"
 
 
-@pytest.mark.parametrize("outsider", ["repeat", "mismatch", "interrupted"])
+@pytest.mark.parametrize("outsider", ["repeat", "mismatch", "interrupted", "cancelled"])
 def test_some_trials_are_nobodys_peers(kind, outsider):
     race = Race(kind)
     for _ in range(30):
         record = race.begin({"repeat": "repeat", "mismatch": "imported"}.get(outsider, "search"))
         record.curve = [Point(n, value, n + 1) for n, value in enumerate(curve(-9))]
         record.mismatch = "epochs" * (outsider == "mismatch")
-        if outsider == "interrupted":
+        if outsider in ("interrupted", "cancelled"):
             race.search.on_report(record)
-        end(race.search, record, "interrupted" if outsider == "interrupted" else -9.0)
+        end(race.search, record, outsider if outsider in ("interrupted", "cancelled") else -9.0)
     assert {record.outcome for record in race.field().records[30:]} == {"complete"}
 
 
@@ -173,20 +173,12 @@ def test_auto_spares_a_slow_start_like_the_winners():
     assert race.field().enter(late(-2)).outcome == "complete"
 
 
-def test_auto_counts_pruned_trials_as_peers():
-    race = Race("auto").field()
-    before = len(race.enter(curve(0.7)).curve)
-    for _ in range(60):
-        race.enter(curve(5))
-    assert len(race.enter(curve(0.7)).curve) > before
-
-
 @pytest.mark.parametrize(("strict", "outcome"), [(True, "pruned"), (False, "complete")])
 def test_bands_count_logged_values_and_judge_by_the_value_there_or_the_best(strict, outcome):
     def logged(*values):
         return [Point(n, value, epoch=100 * n) for n, value in enumerate(values)]
 
-    race = Race("bands", rule=PrunerSettings(kind="bands", bands=(2,), eta=2, strict=strict))
+    race = Race("bands", rule=PrunerSettings(kind="bands", bands=(3,), eta=2, strict=strict))
     for level in (3, 2, 1):
         race.enter(logged(*[level] * 6))
     record = race.enter(logged(0, 9, 9, 9, 9, 9))

@@ -81,16 +81,16 @@ def test_tpe_learns_from_an_earlier_invocation():
 
 
 def test_what_tpe_is_shown_is_bounded_and_includes_the_best(monkeypatch):
-    history = run(sweep_of({"x": UNIT}, 3000, "random"), lambda record: record.params["x"])
+    history = run(sweep_of({"x": UNIT}, 400, "random"), lambda record: record.params["x"])
     shown = spy_on_tpe(monkeypatch)
-    run(sweep_of({"x": UNIT}, 3000 + tpe.LARGEST_VIEW), lambda record: 2.0, history)
+    run(sweep_of({"x": UNIT}, 400 + tpe.LARGEST_VIEW, "tpe"), lambda record: 2.0, history)
     assert max(map(len, shown)) <= tpe.LARGEST_VIEW
     assert min(trial.value for trial in shown[-1]) == min(record.value for record in history)
 
 
 FAILING = {
     "an edge beside the optimum": ({"x": UNIT, "y": UNIT}, lambda p: "diverged" if p["x"] > 0.5 else -p["x"]),
-    "too high a rate": ({"lr": LR}, lambda p: "diverged" if p["lr"] > 3e-3 else miss(p) ** 2),
+    "too high a rate": ({"lr": LR}, lambda p: "diverged" if p["lr"] > 3e-3 else miss(p, at_128=3e-3) ** 2),
     "too big a batch": ({"lr": LR, "bs": SIZES}, lambda p: "oom" if p["bs"] > 64 else miss(p) ** 2 - p["bs"] / 50),
     "a broken choice": ({"lr": LR, "o": ("a", "b")}, lambda p: "crashed" if p["o"] == "a" else miss(p) ** 2),
 }

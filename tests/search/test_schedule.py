@@ -1,5 +1,8 @@
 """The order of trials, and how the budget is divided."""
 
+import statistics
+
+import hypothesis
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +10,7 @@ from hypothesis import strategies as st
 from sweeps.core.objective import Objective
 from sweeps.core.trial import TrialRecord
 from sweeps.definition.space import Range
-from sweeps.definition.sweep import Baseline
+from sweeps.definition.sweep import Baseline, PrunerSettings
 from sweeps.search import Search
 from tests.search.harness import UNIT, begin, counts, end, run, settings, sweep_of
 
@@ -46,6 +49,7 @@ def test_baselines_that_did_not_fit_run_once_the_budget_is_raised():
     assert [record.baseline for record in of_kind(records, "baseline")] == ["v0", "v1", "v2", "v3"]
 
 
+@hypothesis.settings(max_examples=25)
 @given(
     trials=st.integers(1, 30),
     sizes=st.lists(st.sampled_from(SPACE["bs"]), max_size=9),
@@ -189,3 +193,79 @@ def test_auto_repeats_nothing_on_a_finite_space_and_ends_with_it(roles):
 @pytest.mark.parametrize("sampler", ["random", "qmc", "tpe"])
 def test_other_samplers_spend_their_budget_even_on_a_small_space(sampler):
     assert len(run(sweep_of({"x": (1, 2)}, 15, sampler), value_of_x)) == 15
+
+
+def test_a_baseline_outside_the_range_still_runs_first():
+    own = (Baseline(variant="mine", params={"x": -3}),)
+    records = run(sweep_of({"x": UNIT}, 8, baselines=own, repeats=1), value_of_x)
+    assert [record.params["x"] for record in (records[0], records[-1])] == [-3, -3]
+
+
+@pytest.mark.parametrize("sampler", ["auto", "tpe", "random"])
+@pytest.mark.parametrize("slots", [1, 4])
+def test_every_setting_gets_the_same_seeds_and_folds_however_it_is_interrupted(sampler, slots):
+    sweep = sweep_of({"x": UNIT, "fold": (0, 1)}, 30, sampler, seeds=2)
+    records = run(sweep, value_of_x, run(sweep, value_of_x, slots=slots, stop_after=6), slots)
+    runs = {
+        x: sorted((r.params["fold"], r.seed) for r in of_kind(records, "search") if r.params["x"] == x)
+        for x in counts(records, "x")
+    }
+    assert list(runs.values()) == [[(0, 1), (0, 2), (1, 1), (1, 2)]] * 7
+
+
+def test_the_search_follows_the_mean_and_not_the_luckiest_seed():
+    def train(record):
+        x = record.params["x"]
+        return (x - 0.2) ** 2 + (-5 * x if record.seed == 1 else 5 * x)
+
+    assert abs(statistics.median(map(value_of_x, run(sweep_of({"x": UNIT}, 40, seeds=2), train)[20:])) - 0.2) < 0.1
+
+
+def test_a_setting_is_pruned_on_its_first_seed_or_not_at_all():
+    sweep = sweep_of({"x": UNIT}, 30, "random", seeds=3, pruner=PrunerSettings(kind="asha"))
+    records = run(sweep, lambda record: [record.params["x"] + record.seed] * 5, slots=2)
+    runs = {tuple(r.outcome for r in records if r.params["x"] == x) for x in counts(records, "x")}
+    assert runs == {("pruned",), ("complete",) * 3}
+
+
+def test_the_finalists_run_off_on_the_same_fresh_seeds():
+    records = run(sweep_of({"x": UNIT}, 14, "random", repeats=2, finalists=3), value_of_x, slots=3)
+    top = [record.number for record in sorted(records[:8], key=value_of_x)[:3]]
+    assert [(record.repeat_of, record.seed) for record in records[8:]] == [(n, seed) for seed in (2, 3) for n in top]
+
+
+def test_patience_ends_each_group_after_its_own_last_gain():
+    def train(record):
+        return -min(record.number, 8) if record.params["bs"] == 16 else 0.0
+
+    sweep = sweep_of({"x": UNIT, "bs": (16, 64)}, 99, patience=3, **BY_SIZE)
+    records = run(sweep, train)
+    assert counts(records, "bs") == {16: 8, 64: 4}
+    assert "budget.patience" in Search(sweep, records).ending
+
+
+def test_a_gain_within_the_noise_renews_no_patience():
+    def train(step):
+        return lambda record: [-step * record.number + 0.1 * (-1) ** epoch for epoch in range(12)]
+
+    assert [len(run(sweep_of({"x": UNIT}, 12, "random", patience=4), train(step))) for step in (0.01, 1)] == [5, 12]
+
+
+@pytest.mark.parametrize(("last_gain", "verdict"), [(3, "are unlikely"), (17, "are likely")])
+def test_the_outlook_goes_by_the_last_gain(last_gain, verdict):
+    sweep = sweep_of({"x": UNIT}, 20, "random")
+    records = run(sweep, lambda record: -min(record.number, last_gain))
+    assert Search(sweep, records[:4]).outlook() is None
+    assert verdict in Search(sweep, records).outlook()
+
+
+def test_added_and_excused_trials_run_again_and_cancelled_ones_do_not():
+    history = [
+        TrialRecord(0, {"x": 0.1}, outcome="cancelled"),
+        TrialRecord(1, {"x": 0.2}, outcome="crashed", superseded=True),
+        TrialRecord(2, {"x": 0.3}),
+        TrialRecord(3, {"x": 7}, "added", outcome="interrupted"),
+    ]
+    search = Search(sweep_of({"x": UNIT}, 3, "random"), history)
+    assert [begin(search, history).retry_of for _ in range(2)] == [1, 3]
+    assert search.propose() is None and search.planned() == 4

@@ -21,9 +21,7 @@ from sweeps.search.samplers.base import Earlier, seeded
 
 MOST_OBSERVATIONS = 180  # the model's cost grows with the cube of this
 COMMITMENT = 0.6  # a trial with chance p of winning is expected to cost p ** COMMITMENT of the rest of its run
-NOVELTY = 1.0  # a new trial also teaches the model
 THRIFT = 0.5  # the power of a setting's seconds that counts against it; at 1, a slow winner is found too late
-OPTIMISM = 0.5  # deviations
 CHEAP_START = 1.0  # seconds
 
 # The matrices are small and the trainers have the cores, so more threads would only wait for each other.
@@ -34,9 +32,7 @@ class Prospect(NamedTuple):
     worth: float  # the expected gain on the group's winner, for each unit of cost
     chance: float  # of beating the winner
     keeps_pace: bool  # it is doing as well as the winner did at this rung
-    rung: int = 0  # the last that it has passed
-    ahead: int = 0  # how many of those that got as far are expected to end better
-    peers: int = 1  # how many got as far
+    leads: bool = False  # no trial did better there
 
 
 class Forecast:
@@ -57,7 +53,6 @@ class Forecast:
         self._course = Course([])
         self._state: object = None
         self._met: set[int] = set()
-        self._is_rough = False  # learnt without fitting the hyperparameters
 
     def group_of(self, record: TrialRecord) -> Group:
         return self._by_key[self._sweep.group_of(record.params)]
@@ -81,8 +76,8 @@ class Forecast:
     @one_thread
     def prospects(self, group: Group, records: Sequence[TrialRecord]) -> list[Prospect]:
         """Of trials that have begun."""
-        self._learn(may_refit=records[0].outcome is not None)  # a running trial is waiting for the answer
-        found = dict.fromkeys((record.number for record in records), Prospect(0, 0, False, ahead=1))
+        self._learn()
+        found = dict.fromkeys((record.number for record in records), Prospect(0, 0, False))
         rows = np.array([self._rows[number] for number in found if number in self._rows], dtype=int)
         if not (self._course.rungs and len(self._seen.score)):  # nothing tells them apart, so the furthest goes on
             return [Prospect(len(record.curve), 1, True) for record in records]
@@ -91,34 +86,31 @@ class Forecast:
         costs[:, 0] += [self._course.startup * (runner.record.outcome == "paused") for runner in runners]
         mean, deviation = self._process.predict_seen()
         worths, chances = self._judge(group, self._seen.points[rows], mean[rows], deviation[rows], costs.T)
-        hopes, passed = mean - OPTIMISM * deviation, np.count_nonzero(~np.isnan(self._losses), axis=1)
-        peers = (passed >= passed[rows, None]) & [one.group == group.index for one in self._order]
-        ahead, counts = (peers & (hopes < hopes[rows, None])).sum(axis=1).tolist(), peers.sum(axis=1).tolist()
         winner = self._rows.get(group.winner.number) if group.winner else None
-        for row, runner, worth, chance, *place in zip(
-            rows, runners, worths.tolist(), chances.tolist(), ahead, counts, strict=True
-        ):
-            last = max(int(passed[row]) - 1, 0)
+        is_peer = np.array([one.group == group.index for one in self._order])
+        for row, runner, worth, chance in zip(rows, runners, worths.tolist(), chances.tolist(), strict=True):
+            last = max(np.count_nonzero(~np.isnan(self._losses[row])) - 1, 0)
             keeps_pace = winner is not None and self._losses[row, last] <= self._losses[winner, last]
-            found[runner.record.number] = Prospect(worth, chance, bool(keeps_pace), last, *place)
+            leads = not (self._losses[is_peer, last] < self._losses[row, last]).any()
+            found[runner.record.number] = Prospect(worth, chance, bool(keeps_pace), leads)
         return list(found.values())
 
     @one_thread
-    def worth(self, group: Group, points: np.ndarray, may_refit: bool = True) -> np.ndarray:
+    def worth(self, group: Group, points: np.ndarray) -> np.ndarray:
         """Of new trials at these points."""
-        self._learn(may_refit)
+        self._learn()
         if not len(self._seen.score):
             return np.ones(len(points))
         first, rest = self._course.costs(0) if self._course.rungs else (1, 0)
         mean, deviation = self._process.predict(points, self._hints(points))
-        return NOVELTY * self._judge(group, points, mean, deviation, np.array([first + self._course.startup, rest]))[0]
+        return self._judge(group, points, mean, deviation, np.array([first + self._course.startup, rest]))[0]
 
     def worth_of_new(self, group: Group) -> float:
         if group in self.contenders:
-            return float(self.worth(group, self.contenders[group], may_refit=False).max())
+            return float(self.worth(group, self.contenders[group]).max())
         generator = np.random.default_rng(seeded(self._sweep, "contenders").getrandbits(64))
         points = self.points(group, generator.random((64, len(group.free))))[1]
-        return float(self.worth(group, points, may_refit=False).mean())
+        return float(self.worth(group, points).mean())
 
     def points(self, group: Group, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Draws of the group's free parameters, a row each: moved to the values on offer, and as points."""
@@ -134,7 +126,7 @@ class Forecast:
     @one_thread
     def leaders(self, group: Group, count: int) -> list[TrialRecord]:
         """The trials that stand best, finished or not; then other groups' winners."""
-        self._learn(may_refit=True)
+        self._learn()
         own = [row for row in np.argsort(self._latest) if self._order[row].group == group.index]
         others = [each.winner for each in self._groups if each.winner and each is not group]
         return [*group.gains.front, *(self._order[row].record for row in own[:count]), *others[:count]]
@@ -150,7 +142,7 @@ class Forecast:
         if self._sweep.other_objectives and group.winner:
             gain = self._goals.gain_in_front(group, points) + 1e-12
         allowed = self._goals.chance_allowed(points)
-        gain, chance = gain * allowed, chance * allowed
+        gain, chance = gain * allowed**3, chance * allowed  # what breaks `require` tends to look best
         cost = (costs[0] + costs[1] * chance**COMMITMENT) * np.exp(THRIFT * (points - 0.5) @ self._slowness)
         return gain / cost, chance
 
@@ -179,13 +171,13 @@ class Forecast:
         if has_finishers and self._uses_curves:
             self._course = Course([one for one in self._runners.values() if ranking.has_result(one.record)][-30:])
 
-    def _learn(self, may_refit: bool) -> None:
+    def _learn(self) -> None:
         self._catch_up()
         self._order = list(self._runners.values())
         losses = np.array([one.losses(self._course) for one in self._order]).reshape(-1, len(self._course.stages))
-        if self._state == (state := (losses.tobytes(), tuple(self._runners))) and not (may_refit and self._is_rough):
+        if self._state == (state := (losses.tobytes(), tuple(self._runners))):
             return
-        self._state, self._is_rough = state, not may_refit
+        self._state = state
         group = np.array([one.group for one in self._order])
         scored = np.full(losses.shape, np.nan)
         for index in set(group.tolist()):
@@ -205,9 +197,9 @@ class Forecast:
             points, self._hints(points), trial, self._course.stages[rung], self._scores[trial, rung]
         )
         if len(trial):
-            self._process.learn(self._seen, len(self._met), may_refit)
+            self._process.learn(self._seen, len(self._met))
             self._expect_running()
-        self._goals.learn([one for one in self._order if ranking.has_result(one.record)], len(self._met), may_refit)
+        self._goals.learn([one for one in self._order if ranking.has_result(one.record)], len(self._met))
         self._slowness = self._fit_seconds()
 
     def _most_telling(self, latest: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -217,10 +209,13 @@ class Forecast:
         numbers = np.array([one.record.number for one in self._order])
         orders = [latest, -numbers, numbers * 0.6180339887 % 1]
         place = np.min([np.argsort(np.argsort(order)) for order in orders], axis=0)
-        needed = {record.number for group in self._groups for record in (*group.gains.front, *group.running.values())}
+        needed = {
+            record.number for group in self._groups for record in (*group.gains.front[:30], *group.running.values())
+        }
         place[np.isin(numbers, list(needed))] = -1
         order = np.argsort(place, kind="stable")
-        return np.sort(order[np.cumsum(sizes[order]) <= MOST_OBSERVATIONS])
+        most = max(MOST_OBSERVATIONS, sizes[place < 0].sum() + MOST_OBSERVATIONS // 2)
+        return np.sort(order[np.cumsum(sizes[order]) <= most])
 
     def _expect_running(self) -> None:
         """Running trials that have shown nothing yet count as doing what is expected, which spreads out the next."""
@@ -229,7 +224,7 @@ class Forecast:
         if len(silent := silent[np.isinf(self._latest[silent])]):
             expected = self._process.predict(seen.points[silent], seen.hints[silent])[0]
             more = zip(seen[2:], (silent, np.full(len(silent), self._course.stages[0]), expected), strict=True)
-            self._process.learn(Observations(seen.points, seen.hints, *map(np.concatenate, more)), 0, may_refit=False)
+            self._process.learn(Observations(seen.points, seen.hints, *map(np.concatenate, more)), 0)
 
     def _fit_seconds(self) -> np.ndarray:
         """How the logarithm of a setting's seconds grows along each feature. It counts only where time is saved."""

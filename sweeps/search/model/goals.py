@@ -22,12 +22,12 @@ class _Metric:
         self.process = Process(keys)
         self.values = np.empty(0)
 
-    def learn(self, points: np.ndarray, values: np.ndarray, age: int, may_refit: bool) -> None:
+    def learn(self, points: np.ndarray, values: np.ndarray, age: int) -> None:
         self.values, count = np.sort(values), len(values)
         ranks = normal_ranks(values)
         self._ranks = np.sort(ranks)
         seen = Observations(points, np.empty((count, 0)), np.arange(count), np.zeros(count), ranks)
-        self.process.learn(seen, age, may_refit)
+        self.process.learn(seen, age)
 
     def predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.process.predict(points, np.empty((len(points), 0)))
@@ -53,14 +53,14 @@ class Goals:
         self._known: list[int] = []
         self._allowed = np.ones(1, dtype=bool)
 
-    def learn(self, finished: Sequence[Runner], age: int, may_refit: bool) -> None:
+    def learn(self, finished: Sequence[Runner], age: int) -> None:
         if not self._metrics or self._known == (numbers := [one.record.number for one in finished]):
             return
         self._known = numbers
         measured = [(one.point, self._measured(one.record)) for one in finished]
         for name, metric in self._metrics.items():
             if having := [(point, values[name]) for point, values in measured if name in values]:
-                metric.learn(*map(np.array, zip(*having, strict=True)), age, may_refit)
+                metric.learn(*map(np.array, zip(*having, strict=True)), age)
         if self._required and all(len(self._metrics[name].values) for name in self._required):
             # A rule may be any expression, so it is tried at many possible values of its metrics.
             self._probes = self._generator.uniform(-4, 4, (len(self._required), PROBES * len(self._required)))

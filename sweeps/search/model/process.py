@@ -39,7 +39,7 @@ class Process:
         self._doubts = np.array([LENGTH_DOUBT] * count + list(DOUBTS))
         self._fitted_at = 3.0
 
-    def learn(self, seen: Observations, age: int, may_refit: bool = True) -> None:
+    def learn(self, seen: Observations, age: int) -> None:
         """`age` grows with the evidence, also once old observations are being dropped."""
         self._seen = seen
         stages, self._stage = np.unique(seen.stage, return_inverse=True)
@@ -48,7 +48,7 @@ class Process:
         hints = seen.hints[seen.trial]
         self._fixed = 1 + HINT_DOUBT**2 * hints @ hints.T + JITTER * np.eye(len(hints))
         self._residual = seen.score - _hinted(hints)
-        if may_refit and age >= min(self._fitted_at * REFIT, self._fitted_at + 50):
+        if age >= min(self._fitted_at * REFIT, self._fitted_at + 50):
             self._fitted_at = age
             bounds = list(zip(self._usual - 4 * self._doubts, self._usual + 4 * self._doubts, strict=True))
             options = {"maxfun": 12, "maxiter": 10, "ftol": 1e-3}

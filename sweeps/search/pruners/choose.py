@@ -1,6 +1,6 @@
 """Which pruner a sweep gets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from sweeps.definition.sweep import Sweep
@@ -33,7 +33,9 @@ def why_not_prune(sweep: Sweep, factory: Callable[[], Any] | None) -> list[str]:
     return []
 
 
-def choose_pruner(sweep: Sweep, factory: Callable[[], Any] | None, forecast: Callable[[], "Forecast"]) -> Pruner | None:
+def choose_pruner(
+    sweep: Sweep, factory: Callable[[], Any] | None, forecast: Callable[[Hashable], "Forecast"]
+) -> Pruner | None:
     if factory is not None:
         from sweeps.search.pruners.custom import CustomPruner
 

@@ -52,7 +52,7 @@ class TrialProgress:
 
     def __init__(self, sweep: Sweep, record: TrialRecord, unit: Unit, ladder: Ladder) -> None:
         self.unit = unit
-        self.number = record.number
+        self.record, self.number = record, record.number
         self.group = sweep.group_of(record.params)
         self.standings: list[Standing] = []
         self.distance = -math.inf

@@ -1,6 +1,6 @@
 """`sampler: auto` on any space: a few opening trials, then the setting that promises most for its cost."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING
 
 from sweeps.definition import ranking
@@ -23,7 +23,7 @@ SHORTLIST, CONDITIONAL_SHORTLIST = 4, 60
 
 
 class AutoSampler(Sampler):
-    def __init__(self, groups: Sequence[Group], forecast: Callable[[], "Forecast"], earlier: Earlier) -> None:
+    def __init__(self, groups: Sequence[Group], forecast: Callable[[Hashable], "Forecast"], earlier: Earlier) -> None:
         self._groups = groups
         self._forecast = forecast
         self._earlier = earlier
@@ -58,7 +58,7 @@ class AutoSampler(Sampler):
     def _modelled(self, group: Group, shown: int) -> Params | None:
         import numpy as np
 
-        forecast, sweep = self._forecast(), group.sweep
+        forecast, sweep = self._forecast(group.key), group.sweep
         generator = np.random.default_rng(seeded(sweep, "auto", group.compared, group.drawn).getrandbits(64))
         baselines = np.array([_units(group, baseline.params) for baseline in sweep.baselines])
         known = [record.params for record in forecast.leaders(group, LEADERS)] + best_of(group, self._earlier)

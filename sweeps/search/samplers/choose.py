@@ -1,6 +1,6 @@
 """Which sampler a sweep gets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sweeps.definition.sweep import Sweep
@@ -22,7 +22,7 @@ def choose_sampler(
     sweep: Sweep,
     groups: Sequence[Group],
     factory: Callable[[], Any] | None,
-    forecast: Callable[[], "Forecast"],
+    forecast: Callable[[Hashable], "Forecast"],
     earlier: Earlier,
 ) -> Sampler:
     if factory is not None:

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from sweeps.core.trial import Proposal, TrialRecord
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sweeps.search.model.forecast import Forecast
 
 MOST_CELLS_COUNTED = 50_000  # for the progress bar
+GROUPS_A_MODEL, WITH_CURVES = 48, 5  # a model holds a bounded number of observations, and a curve is several
 
 
 class Search:
@@ -38,7 +39,7 @@ class Search:
         self._sweep = sweep
         self._sampler_factory = sampler_factory
         self._earlier = earlier
-        self._forecast = cache(self._build_forecast)  # shared, and built only when needed: it imports SciPy
+        self._forecasts: dict[int, Forecast] = {}
         self.notes = why_not_prune(sweep, pruner_factory)  # for the user, when the sweep starts
         self._pruner = None if self.notes else choose_pruner(sweep, pruner_factory, self._forecast)
         self._auto = self._pruner if isinstance(self._pruner, AutoPruner) else None
@@ -64,11 +65,6 @@ class Search:
     @property
     def seed(self) -> int:
         return self._seeds.first
-
-    @property
-    def resumes_work(self) -> bool:
-        """False once a trial that was to continue has begun again from nothing."""
-        return not (self._auto and self._auto.saw_restart)
 
     @property
     def ending(self) -> str:
@@ -113,9 +109,9 @@ class Search:
         group = self._group_of(record.params)
         if self._pruner is None or group is None or record.kind == "repeat" or not group.leads(record):
             return "continue"
-        # A baseline is never stopped, but others are measured against it.
         if self._auto:
             self._auto.settings = self._settings_in_all()
+        # A baseline or an added trial is never stopped, but others are measured against it.
         if not self._pruner.judge(record, may_stop=record.kind == "search"):
             return "continue"
         return "pause" if self._auto and self._auto.pauses else "stop"
@@ -148,10 +144,17 @@ class Search:
     def _sampler(self) -> Sampler:
         return choose_sampler(self._sweep, self._groups, self._sampler_factory, self._forecast, self._earlier)
 
-    def _build_forecast(self) -> "Forecast":
+    def _forecast(self, group_key: Hashable) -> "Forecast":
+        """Shared by the sampler and the pruner, and built only when needed, as it imports SciPy."""
         from sweeps.search.model.forecast import Forecast
 
-        return Forecast(self._groups, self._pruner is not None, self._earlier)
+        uses_curves = self._pruner is not None
+        models = math.ceil(len(self._groups) / (WITH_CURVES if uses_curves else GROUPS_A_MODEL))
+        which = self._by_key[group_key].index * models // len(self._groups)
+        if which not in self._forecasts:
+            neighbours = [group for group in self._groups if group.index * models // len(self._groups) == which]
+            self._forecasts[which] = Forecast(neighbours, uses_curves, self._earlier)
+        return self._forecasts[which]
 
     @cached_property
     def _finite_total(self) -> int | None:
