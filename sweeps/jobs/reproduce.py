@@ -41,6 +41,7 @@ class Reproducer:
         self._folder = folder.absolute()
         self.notes: list[str] = []
         self._variants = self._load_variants()
+        self._configs_are_gone = bool(sweep.variants) and self._variants is None
 
     @property
     def reuses_names(self) -> bool:
@@ -63,7 +64,8 @@ class Reproducer:
         old, (new, variant) = self._folder / record.folder, self._unused_names(record)
         renamed = {was: now for was, now in ((record.ran_in, str(new)), (record.variant, variant)) if was}
         job = self._job(record, new, variant)
-        files = [name.replace(variant, record.variant) for name in job.files] if job else _configs_in(old, record)
+        files = [name.replace(variant, record.variant) for name in job.files] if job else []
+        files += _configs_in(old, record) if self._configs_are_gone or not job else []
         copies = {old / name: new / _replaced(name, renamed) for name in files if (old / name).is_file()}
 
         steps = [shell_line(["cd", sweep.workdir])]
@@ -93,7 +95,9 @@ class Reproducer:
 
     def _job(self, record: TrialRecord, folder: Path, variant: str) -> Job | None:
         """The trial's job in its new place, as it would continue: that tells which words `resume` adds."""
-        loaded = LoadedSweep(self._sweep, self._variants, [], None)
+        # Without the user's configs the command cannot be filled in again, but `env` still can.
+        sweep = self._sweep.model_copy(update={"command": ()}) if self._configs_are_gone else self._sweep
+        loaded = LoadedSweep(sweep, self._variants, [], None)
         try:
             return make_job(loaded, record.number, record.params, record.seed, folder, variant, record.gpus > 0, True)
         except (SpecError, KeyError):
