@@ -1,24 +1,21 @@
 """Runs the trainer briefly, a few times, and says what holds. Writes no results, and none of the user's files."""
 
 import itertools
-import os
 import re
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 from sweeps.analysis.doubts import find_doubts
-from sweeps.core.errors import SpecError
 from sweeps.definition.sweep import Sweep
 from sweeps.jobs.build import check_program, possible_needs
 from sweeps.jobs.loaded import LoadedSweep
 from sweeps.preflight import check_verdicts as verdicts
 from sweeps.preflight.check_runs import Run, Runner, contrast, usual_settings
-from sweeps.preflight.check_sandbox import UNNAMED, Sandbox
+from sweeps.preflight.check_sandbox import UNNAMED, Sandbox, open_sandbox
 from sweeps.preflight.check_verdicts import Check, cannot_tell
 
+_LONG_ENOUGH = 10.0  # seconds, for a run whose objective has appeared
 _MOST_CELLS = 100_000
 _CACHE = re.compile(r"/\.\w|cache[^/]*/[^/]*$|\.lock$")  # which trials may share
 _FAILS = {  # the check that each kind of doubt fails
@@ -48,7 +45,11 @@ class CheckReport:
 
 
 def run_check(
-    loaded: LoadedSweep, seconds: float, confirm: Callable[[str], bool], note: Callable[[str], None] = lambda _: None
+    loaded: LoadedSweep,
+    seconds: float,
+    confirm: Callable[[str], bool],
+    note: Callable[[str], None] = lambda _: None,
+    granted: Sequence[str] = (),
 ) -> CheckReport:
     """`seconds` is for all the runs. `confirm` is told what is at risk, and says whether to go on."""
     sweep = loaded.sweep
@@ -57,13 +58,7 @@ def run_check(
         return CheckReport([Check("runs", False, problem), *(cannot_tell(name, "it did not run") for name in names)])
     if min(needs.nodes for needs in possible_needs(sweep, False)) > 1:
         return CheckReport([cannot_tell(name, "a check runs on one node") for name in ("runs", *names)])
-    with tempfile.TemporaryDirectory(prefix="sweep-", ignore_cleanup_errors=True) as scratch:
-        sandbox = Sandbox(sweep.workdir, Path(scratch).resolve(), sweep.command)
-        if sandbox.unguarded and not confirm(
-            f"The trainer will run in a copy of {sweep.workdir}, but cannot be kept in there: {sandbox.unguarded}. "
-            "At risk are files outside that folder, and its large files and folders, which are linked and not copied."
-        ):
-            raise SpecError("Nothing was run. To take that risk, pass --yes.")
+    with open_sandbox(sweep, confirm, granted) as sandbox:
         return _Checker(sweep, Runner(loaded, sandbox, seconds, note), sandbox, confirm).check()
 
 
@@ -74,7 +69,7 @@ class _Checker:
         self._shared: list[str] = []
         self._taken_up: list[str] = []  # what the first run left, if the second went on from it
         planned = 2 + len(sweep.space.searched) + 2 * bool(sweep.resume)
-        self._enough = runner.left / (planned + 1)
+        self._enough = min(_LONG_ENOUGH, runner.left / (planned + 1))
         self._most = runner.left / 2
 
     def check(self) -> CheckReport:
@@ -121,16 +116,8 @@ class _Checker:
         return run
 
     def _may_write(self, run: Run) -> bool:
-        """Asks about a new file outside the workdir, such as a cache. A file that the user has is never offered."""
-        path = Path(run.refused or "")
-        if not path.is_absolute() or (path.is_file() and path.suffix != ".lock"):
+        if not self._sandbox.let_write(run.refused, self._confirm):
             return False
-        folder = str(next(filter(os.path.isdir, path.parents)))
-        if folder in self._sandbox.writable or Path(self._sweep.workdir).is_relative_to(folder):
-            return False
-        if not self._confirm(f"The trainer wants to write {path}. If it may, the files in {folder} are at risk."):
-            return False
-        self._sandbox.writable.append(folder)
         self._shared = [shared for shared in self._shared if shared != run.refused]
         return True
 

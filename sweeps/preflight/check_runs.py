@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 
 Params = dict[str, Any]
 _ENOUGH_VALUES = 3  # of the objective
-_LONG_ENOUGH = 10.0  # seconds
 _READ = 200_000  # bytes at the end of the output
 
 
@@ -131,7 +130,7 @@ class Runner:
             nonlocal started
             if not ((metrics := folder / METRICS_FILE).exists() and metrics.stat().st_size):
                 started = time.monotonic()  # imports and data come first, and only the deadline ends those
-            limit = min(enough, _LONG_ENOUGH) if len(record.curve) >= _ENOUGH_VALUES and not stop_at else most
+            limit = enough if len(record.curve) >= _ENOUGH_VALUES and not stop_at else most
             return "pruned" if time.monotonic() > min(started + limit, self._deadline) else None
 
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0,1,2,3,4,5,6,7").split(",")

@@ -6,11 +6,14 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from sweeps.core.errors import SpecError
 from sweeps.core.job import METRICS_FILE, Job
+from sweeps.definition.sweep import Sweep
 from sweeps.execution.worker import folders
 from sweeps.execution.worker.evidence_files import NOT_ENTERED, NOT_OUTPUT
 from sweeps.preflight import check_guard
@@ -27,6 +30,20 @@ _REFUSED = re.compile(r"(?im)^.*(?:permission denied|cannot be opened|unable to 
 _UNQUOTED = re.compile(r"([^\s:]*[./][^\s:]+)(?:: Permission denied| cannot be opened)")
 _SAVED = re.compile(r"\.(?:pth?|ckpt|bin|safetensors|h5|keras|pkl|npz)\b")
 UNNAMED = "a file that its error does not name"  # as torch.save's does not
+
+
+@contextmanager
+def open_sandbox(sweep: Sweep, confirm: Callable[[str], bool], granted: Sequence[str] = ()) -> Iterator["Sandbox"]:
+    """`granted` are folders outside the workdir in which the user has let the trainer write."""
+    with tempfile.TemporaryDirectory(prefix="sweep-", ignore_cleanup_errors=True) as scratch:
+        sandbox = Sandbox(sweep.workdir, Path(scratch).resolve(), sweep.command)
+        if sandbox.unguarded and not confirm(
+            f"The trainer will run in a copy of {sweep.workdir}, but cannot be kept in there: {sandbox.unguarded}. "
+            "At risk are files outside that folder, and its large files and folders, which are linked and not copied."
+        ):
+            raise SpecError("Nothing was run. To take that risk, pass --yes.")
+        sandbox.writable += granted
+        yield sandbox
 
 
 class Sandbox:
@@ -59,6 +76,22 @@ class Sandbox:
                 if _is_small(original := os.path.join(self.workdir, path)) or path in self._copied_late:
                     shutil.copy2(original, target)
         self._state = self._scan()
+
+    def let_write(self, refused: str | None, confirm: Callable[[str], bool]) -> str | None:
+        """Asks about a new file outside the workdir, such as a cache, and returns the folder that is now open.
+
+        A file that the user has is never offered.
+        """
+        path = Path(refused or "")
+        if not path.is_absolute() or (path.is_file() and path.suffix != ".lock"):
+            return None
+        folder = str(next(filter(os.path.isdir, path.parents)))
+        if folder in self.writable or Path(self.workdir).is_relative_to(folder):
+            return None
+        if not confirm(f"The trainer wants to write {path}. If it may, the files in {folder} are at risk."):
+            return None
+        self.writable.append(folder)
+        return folder
 
     def _fill(self) -> None:
         self.copy.mkdir(parents=True, exist_ok=True)

@@ -40,6 +40,8 @@ def probe_trainer(
     trainer: Trainer, seconds: float, confirm: Callable[[str], bool], note: Callable[[str], None]
 ) -> Probed:
     """`seconds` is for all the runs. `confirm` is told what is at risk, and says whether to go on."""
+    if trainer.resources.get("nodes"):
+        raise SpecError("a probe runs on one node; give it the command for one, or leave out --probe")
     os.environ.update(trainer.secrets)
     return _Probe(trainer, Lab(seconds, confirm, note)).run()
 
@@ -112,12 +114,11 @@ class _Probe:
             if not _is_broken(run) or self._lab.left < run.record.seconds:
                 break
             before = draft(trainer, searches=False).spec
-            if not self._lab.lets_write(run.refused):
-                trainer.written += [run.refused] if run.refused else []
-                while draft(trainer, searches=False).spec == before and redirects and not run.refused:
-                    trainer.redirect = redirects.pop(0)
-                if draft(trainer, searches=False).spec == before:
-                    break
+            trainer.written += [run.refused] if run.refused else []
+            while draft(trainer, searches=False).spec == before and redirects and not run.refused:
+                trainer.redirect = redirects.pop(0)
+            if draft(trainer, searches=False).spec == before:
+                break
             run = self._try("Running it again, with other places to write")
         if run.record.evidence.resumed or not self._has_metrics or _is_broken(run):
             run = self._try_if_better(run, "Running it without your old outputs", written=old_outputs(trainer))
@@ -135,7 +136,9 @@ class _Probe:
     def _try(self, saying: str) -> Run:
         self._lab.note(saying)
         with self._lab.bench(draft(self._trainer, searches=False).spec) as bench:
-            if not _is_broken(run := bench.run()):
+            while (run := bench.run()).has_failed and self._lab.lets_write(run, bench):
+                bench.sandbox.restore(run.written)
+            if not _is_broken(run):
                 self._learn(run, bench)
         return run
 

@@ -1,9 +1,9 @@
 """The probe's own runs of a draft. Like a check's, they happen in a copy of the user's folder."""
 
 import contextlib
+import functools
 import os
 import re
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,7 +15,7 @@ from sweeps.jobs.build import check_program
 from sweeps.jobs.loaded import LoadedSweep
 from sweeps.preflight.check import CheckReport, run_check
 from sweeps.preflight.check_runs import Run, Runner, usual_settings
-from sweeps.preflight.check_sandbox import Sandbox
+from sweeps.preflight.check_sandbox import Sandbox, open_sandbox
 from sweeps.sweep_file.load import load_spec
 
 _MOST_BYTES = 2_000_000
@@ -27,16 +27,18 @@ class Lab:
 
     def __init__(self, seconds: float, confirm: Callable[[str], bool], note: Callable[[str], None]) -> None:
         self.note = note
-        self._seconds, self._deadline, self._confirm = seconds, time.monotonic() + seconds, confirm
-        self._answers: dict[str, bool] = {}
-        self._writable: list[str] = []
+        self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        self._ask = functools.cache(confirm)
+        self._granted: list[str] = []
 
     @property
     def left(self) -> float:
         return self._deadline - time.monotonic()
 
     def check(self, spec: dict[str, Any]) -> CheckReport:
-        return run_check(_loaded(spec), max(min(self.left * 0.7, 0.4 * self._seconds), 1), self._ask)
+        return run_check(
+            _loaded(spec), max(min(self.left * 0.7, 0.4 * self._seconds), 1), self._ask, granted=self._granted
+        )
 
     @contextlib.contextmanager
     def bench(self, spec: dict[str, Any], share: float = 0.5) -> Iterator["Bench"]:
@@ -44,35 +46,14 @@ class Lab:
         loaded = _loaded(spec)
         if problem := check_program(loaded.sweep):
             raise SpecError(problem)
-        with tempfile.TemporaryDirectory(prefix="sweep-", ignore_cleanup_errors=True) as scratch:
-            sandbox = Sandbox(loaded.sweep.workdir, Path(scratch).resolve(), loaded.sweep.command)
-            risk = (
-                f"The trainer will run in a copy of {sandbox.workdir}, but cannot be kept in there: "
-                f"{sandbox.unguarded}. At risk are files outside that folder, and its large files and folders, "
-                "which are linked and not copied."
-            )
-            if sandbox.unguarded and not self._ask(risk):
-                raise SpecError("Nothing was run. To take that risk, pass --yes.")
-            sandbox.writable += self._writable
+        with open_sandbox(loaded.sweep, self._ask, self._granted) as sandbox:
             yield Bench(loaded, sandbox, max(min(self.left, share * self._seconds), 1), self._seconds / 5)
 
-    def lets_write(self, refused: str | None) -> bool:
-        """Asks about a new file outside the user's folder, such as a cache. One that they have is never offered."""
-        path = Path(refused or "")
-        if not path.is_absolute() or (path.is_file() and path.suffix != ".lock"):
-            return False
-        folder = str(next(filter(os.path.isdir, path.parents)))
-        if folder in self._writable or Path.cwd().is_relative_to(folder):
-            return False
-        if allowed := self._ask(f"The trainer wants to write {path}. If it may, the files in {folder} are at risk."):
-            self._writable.append(folder)
-        return allowed
-
-    def _ask(self, risk: str) -> bool:
-        question = risk.rpartition(". ")[2]  # what is at risk
-        if question not in self._answers:
-            self._answers[question] = self._confirm(risk)
-        return self._answers[question]
+    def lets_write(self, run: Run, bench: "Bench") -> bool:
+        """Whether the user now lets the trainer write where it could not, in this run and all that follow."""
+        folder = bench.sandbox.let_write(run.refused, self._ask)
+        self._granted += filter(None, [folder])
+        return bool(folder)
 
 
 class Bench:

@@ -144,6 +144,16 @@ def test_a_file_of_the_users_elsewhere_is_never_written(project, tmp_path_factor
     assert theirs.read_text() == "mine"
 
 
+@pytest.mark.skipif(not check_guard.is_available(), reason="needs Landlock")
+def test_a_cache_elsewhere_is_asked_about_once(project, tmp_path_factory):
+    cache, asked = tmp_path_factory.mktemp("cache") / "tokens.bin", []
+    source = f"import os, sys\nos.path.exists({str(cache)!r}) or open({str(cache)!r}, 'w')\nlr = float(sys.argv[2])"
+    project({"t.py": source + LOOP})
+    trainer = Trainer(["python t.py --lr 0.1"], (), None, None)
+    _, report = probe_trainer(trainer, 600, lambda risk: not asked.append(risk), lambda _: None)
+    assert (report.ok, len(asked)) == (True, 1)
+
+
 def test_exit_statuses(cli, project):
     project({"broken.py": "raise OSError('no such data')", "deaf.py": "lr = 0.1" + LOOP})
     assert "no such data" in cli("init", "--probe", "--yes", "--", "python", "broken.py", status=2).stderr
