@@ -106,6 +106,11 @@ class Catalog:
         names = {"/".join(filter(None, split_label(metric))) for metric in self.wanted} | {*self.wanted}
         return entry.name not in self.entries and not names.isdisjoint((entry.name, entry.local_name))
 
+    def is_asked_for(self, name: str) -> bool:
+        """Whether a wanted metric spells out this name, perhaps with more parts."""
+        stems = ("/".join(filter(None, split_label(metric))) for metric in self.wanted)
+        return any(f"{stem}/".startswith(f"{name}/") for stem in stems)
+
     def note_recurring(self, entry: SeriesEntry) -> None:
         entry.is_early = False
         self._matches.clear()
@@ -181,6 +186,7 @@ def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:
         lambda entry: in_phase(entry) and ends_so(entry),
         lambda entry: (in_phase(entry) or entry.phase == (other_phase or phase)) and says_so(entry),
         lambda entry: phase == "train" and not entry.phase and _plainly(entry.label) == _plainly(label),
+        lambda entry: phase == "eval" and entry.phase == "test" and _plainly(entry.label) == _plainly(label),
     ]
     for fits in readings:
         if found := [entry for entry in entries if fits(entry)]:

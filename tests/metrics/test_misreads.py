@@ -42,11 +42,7 @@ MEANT = {
         "loss",
         [3.5, 3.25, 2.5, 2.25, 1.5],
     ),
-    "a second stage": (
-        "".join(f"epoch {n % 3} val_acc 0.{n + 1}\n" for n in range(5)),
-        "val_acc",
-        [0.1, 0.2, 0.3, 0.4, 0.5],
-    ),
+    "eval for the only held-out set": ("epoch 1 acc 0.5\nepoch 1 test acc 0.25\n", "eval_acc", [0.25]),
     "a check before training": ("loss: 9.5\nepoch 1 loss 0.5\nepoch 2 loss 0.25\n", "loss", [0.5, 0.25]),
     "a check at step 0": ("step:0 - val/acc:0.25\nglobal_step:5 - val/acc:0.5 - loss:0.75\n", "val/acc", [0.25, 0.5]),
     "a padded epoch": ("E 99/500 | acc:0.25\nE100/500 | acc:0.5\n", "acc", [0.25, 0.5]),
@@ -179,6 +175,7 @@ def test_a_loss_of_zero_beside_a_nan_gradient(scraped, norm, outcome):
     [
         "{text}\nstep {n} loss {n}.5",
         "step {n} loss {n}.5 sample: {text}",
+        "step {n} loss {n}.5 {text}",
         '{{"step": {n}, "text": "{text}", "loss": {n}.5}}',
     ],
 )
@@ -197,3 +194,18 @@ def test_generated_text_is_not_analysed_line_by_line_and_hides_nothing(line, mon
 
 def test_a_warning_that_shows_an_import_starts_no_source():
     assert values("a.py:1: UserWarning: old\n  import pkg\n  acc = 0.5\n") == {"acc": [0.5]}
+
+
+@pytest.mark.parametrize(
+    ("end", "name", "value"),
+    [
+        (" and the test accuracy is 81", "test/accuracy", "81.0"),
+        (" reward=0.25", "reward", "0.25"),
+        (" acc nan", "acc", "nan"),
+    ],
+)
+def test_a_result_after_text_is_read_among_many_lines_without_one(end, name, value):
+    rng = random.Random(0)
+    texts = (" ".join("".join(rng.choices("bdgkuo", k=6)) for _ in range(9)) for _ in range(400))
+    found = values("".join(f"step {n} loss 0.5 sample: {text}{end * (n == 350)}\n" for n, text in enumerate(texts)))
+    assert [str(one) for key, series in found.items() if key.endswith(name) for one in series] == [value]

@@ -83,3 +83,30 @@ def test_the_console_stands_in_while_no_file_has_given_a_value(tmp_path):
     (tmp_path / "rows.jsonl").write_text('{"epoch": 1, "val_acc": 0.51}\n')
     board.add(reader.poll())
     assert (board.value, board.progress().points[0].position) == (0.51, 0)
+
+
+STAGES = "".join(f"epoch {n % 3} val_acc 0.{n + 1}\n" for n in range(5))
+PATHS = "".join(f"step {n} train/loss 0.9 task/acc 0.{n}\nstep {n} val/loss 0.8 task/acc 0.{n}5\n" for n in (1, 2))
+CHECKED = "step:0 - val/acc:0.25\n" + "".join(f"global_step:{n} - val/acc:0.{n} - loss:0.75\n" for n in (4, 5))
+
+
+@pytest.mark.parametrize(
+    ("log", "metric", "pinned", "value"),
+    [
+        (STAGES, "val_acc", "valid/acc", 0.3),
+        (STAGES, "valid/acc/2", "valid/acc/2", 0.5),
+        (PATHS, "val/task/acc", "valid/task/acc", 0.25),
+        (PATHS, "train/task/acc", "train/task/acc", 0.2),
+        ("step 1 train/loss 0.5 critic/reward 0.75\n", "critic/reward", "train/critic/reward", 0.75),
+        (CHECKED, "valid/acc/step", "valid/acc/step", 0.5),
+    ],
+    ids=["first stage", "second stage", "held-out path", "training path", "path as printed", "after a check"],
+)
+def test_names_of_the_first_release_score_what_they_did(log, metric, pinned, value):
+    for series in (pinned, None):  # a stored sweep, and its file run afresh
+        reader = Reader()
+        board = Scoreboard(Job(0, (), "", "", Objective(metric), series=series), reader)
+        observations = reader.feed(log.encode()) + reader.close()
+        board.add(observations)
+        assert board.value == value
+        assert not series or (board.matches == (pinned,) and pinned in {one.series for one in observations})

@@ -10,9 +10,9 @@ from sweeps.metrics.log_parser.asides import Asides
 from sweeps.metrics.log_parser.blocks import Box, BrokenTensor, SpreadDict, ends_in_a_tensor, opens_a_dict
 from sweeps.metrics.log_parser.drawings import Drawings
 from sweeps.metrics.log_parser.preamble import Preamble
-from sweeps.metrics.log_parser.prose import without_prose
+from sweeps.metrics.log_parser.prose import before_prose, without_prose
 from sweeps.metrics.log_parser.sentences import LIST
-from sweeps.metrics.log_parser.skeleton import ANY, NUMBER, OPAQUE, mask_ids, matcher, restore
+from sweeps.metrics.log_parser.skeleton import ANY, NUMBER, OPAQUE, mask_ids, pattern, restore
 from sweeps.metrics.log_parser.tables import Header, columns_for, with_spaced_commas
 from sweeps.metrics.log_parser.templates import WRAPPED, Template, analyse
 from sweeps.metrics.log_parser.tracker import Tracker
@@ -84,7 +84,10 @@ class Log:
                 else:
                     template, numbers = self._look_up(line)
                 self._previous = template
-                if not (template.is_plain and preamble.is_over) or blocks or held or asides.kind:
+                if template is previous and self._is_in_prose(template) and not patterns:
+                    while index < len(lines) and without_prose(lines[index]) == OPAQUE:
+                        index += 1  # more text changes nothing
+                elif not (template.is_plain and preamble.is_over) or blocks or held or asides.kind:
                     self._read_line(template, numbers, line, stream)
                 else:
                     if previous.awaits_value:
@@ -97,6 +100,10 @@ class Log:
                 self._state.warn(f"could not read a line ({error!r}): {line[:100]}")
             if patterns:
                 patterns.read(line.rstrip("\r\x0b"), tracker.epoch, tracker.step)
+
+    def _is_in_prose(self, template: Template) -> bool:
+        is_waiting = self._blocks or self._drawings.held or self._asides.kind
+        return self._has_prose and template.body == OPAQUE and not is_waiting
 
     def _read_run(self, template: Template, lines: list[str]) -> int:
         """Reads the lines of this template that follow, all at once. Returns how many there were."""
@@ -132,7 +139,11 @@ class Log:
                 return template, numbers + template.constants
         template.uses += 1
         if template.uses == _USES_BEFORE_COMPILING:
-            template.match = matcher(key, numbers, any_padding=template.is_plain)
+            end = key[-1] or ""
+            if self._has_prose and template.is_plain and end.endswith(f" {OPAQUE}"):
+                template.match = before_prose(pattern((*key[:-1], end[:-2]), numbers, any_padding=True))
+            else:
+                template.match = pattern(key, numbers, any_padding=template.is_plain).fullmatch
         if template.match:
             self._previous.successor = template
         return template, numbers + template.constants
@@ -203,7 +214,7 @@ class Log:
         if not self._preamble.is_over:
             template.is_opening = True
         elif template.is_opening:
-            self._tracker.router.has_restarted, self._tracker.run_announced_at = True, self._tracker.epoch
+            self._tracker.router.has_restarted = True
 
     def _joins_block(self, template: Template, numbers: list[str], stream: int) -> bool:
         block = self._blocks.get(stream)

@@ -1,6 +1,7 @@
 """Generated text, whose every line is a new kind. It is cut out before the slow analysis sees it."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 from sweeps.metrics.health import may_have_sign, sign_in
@@ -25,7 +26,7 @@ def without_prose(line: str) -> str:
     lower = line.lower()
     if may_have_sign(lower) and sign_in(line):
         return line
-    if ("nan" in lower or "inf" in lower) and _NOT_FINITE.search(lower) and any(map(_is_known, _WORD.findall(line))):
+    if _has_not_finite(lower) and any(map(_is_known, _WORD.findall(line))):
         return line
     if '": "' in line:
         line = _QUOTED.sub(OPAQUE, line)
@@ -49,10 +50,33 @@ def without_prose(line: str) -> str:
     return OPAQUE
 
 
+def before_prose(start: re.Pattern[str]) -> Callable[[str], re.Match[str] | None]:
+    """Matches the lines of a known kind of metric line that goes on in text. Faster than cutting each one."""
+
+    def match(line: str) -> re.Match[str] | None:
+        found = start.match(line)
+        if not found or not (found[0].endswith(" ") or line.startswith(" ", found.end())):
+            return None
+        text = line[found.end(start.groups) :]
+        if not _PROSE.search(text) or _has_not_finite(text.lower()):
+            return None
+        for number in _NUMBER.finditer(text):
+            if number[1] or _is_reported(text, number, 0):
+                return None
+        return found
+
+    return match
+
+
+def _has_not_finite(lower: str) -> bool:
+    return ("nan" in lower or "inf" in lower) and bool(_NOT_FINITE.search(lower))
+
+
 def _is_known(word: str) -> bool:
     return word.lower() in PHASES or _is_metric(word)
 
 
+@lru_cache(maxsize=8192)
 def _is_metric(word: str) -> bool:
     return is_metric_word(word.lower()) if word.isalpha() and word[1:].islower() else is_metric(word)
 

@@ -5,7 +5,6 @@ it had a decimal point or a negative exponent. The analysis never sees a value, 
 """
 
 import re
-from collections.abc import Callable
 
 from sweeps.metrics.vocabulary import is_counter_word, is_metric
 
@@ -47,7 +46,7 @@ def build(key: tuple[str | None, ...]) -> str:
     )
 
 
-def matcher(key: tuple[str | None, ...], sample: list[str], any_padding: bool) -> Callable[[str], re.Match[str] | None]:
+def pattern(key: tuple[str | None, ...], sample: list[str], any_padding: bool) -> re.Pattern[str]:
     """Gives the numbers of a line like the sample, several times faster than NUMBER, which has to search."""
     pieces = []
     for text, point, number in zip(key[::2], key[1::2], sample, strict=False):
@@ -59,7 +58,7 @@ def matcher(key: tuple[str | None, ...], sample: list[str], any_padding: bool) -
         whole = r"(-?\d+)" if number.isdigit() else r"((?!0,)-?\d+(?:,\d\d\d)*(?:[eE]\+?\d+|))"
         decimal = r"(-?\d+\.\d+(?:[eE][-+]?\d+|))" if point == "." else r"(-?\d+[eE]-\d+)"
         pieces.append(decimal if point else whole)
-    return re.compile("".join(pieces) + re.escape(key[-1] or ""), re.ASCII).fullmatch
+    return re.compile("".join(pieces) + re.escape(key[-1] or ""), re.ASCII)
 
 
 def restore(skeleton: str, numbers: list[str]) -> str:

@@ -38,6 +38,7 @@ class Field:
     copy: int = 0  # how many fields before it have its label
     over: str | None = None  # the mark of a denominator
     more: tuple[tuple[str, str], ...] = ()  # the rest of `1m 38s`, as marks and units
+    nearby_phase: str | None = None  # that of the keys before it, which its own does not share
 
     @property
     def key(self) -> tuple[str | None, str, str, int]:
@@ -111,7 +112,8 @@ class Statement:
             label = self._implied_label(own_phase, hint)
         new = Field(printed, own_phase, label, mark, unit, part, hint)
         if own_phase is None and self.has_phased_path and _PATH.fullmatch(printed):
-            pass  # `train/loss 0.3 critic/reward 0.5`: such keys are whole
+            # `train/loss 0.3 critic/reward 0.5`: such keys are whole
+            new.nearby_phase = self.announced if is_incidental(label) else self.phase
         elif own_phase is None and not is_incidental(label):
             if self.phase == "train" and not OTHER_SPLITS.isdisjoint(words(label)):
                 self.phase = None

@@ -134,8 +134,6 @@ class Tracker:
     def _after_restart(self, shape: Shape, template: Template, numbers: list[str], moment: Moment) -> Track:
         """Epochs that start again with no word of a new run or fold are another phase: the test after the training."""
         home = shape.home
-        if template.shape.has_own_phase:
-            return home  # it says what it is, so this is its next stage or run
         is_from_the_start = moment[0] <= 1 and moment[0] + 2 <= home.moment[0] and template.says.rank is None
         if not (is_from_the_start and self._is_unannounced_restart) or home.has_said(template, numbers, moment):
             return home

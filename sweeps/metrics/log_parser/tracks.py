@@ -188,6 +188,10 @@ class Namer:
     ) -> SeriesEntry | None:
         label, printed = restore(one.label, numbers), restore(one.printed, numbers)
         phase = one.phase or (None if is_rate(label) else track.phase)
+        # Stored sweeps and old sweep files may hold a name that the first release gave. Asked for, it is given again.
+        is_asked_for = self._state.catalog.is_asked_for
+        if one.nearby_phase and is_asked_for(f"{one.nearby_phase}/{label}"):
+            phase = one.nearby_phase
         kind = track.signature.part
         if (kind == "bar" and phase in HELD_OUT and len({key[0] for key in track.signature.labels}) > 1) or (
             kind == "best" and one.is_record
@@ -196,7 +200,9 @@ class Namer:
         part = "-".join(filter(None, (restore(one.part, numbers), kind)))
         owners = self._owners.setdefault((phase, label, part, one.copy), [])
         for owner, entry in owners[-20:]:
-            if _continues(track, owner, moment) or _is_cut_short(template, owner):
+            apart = f"{entry.local_name}/{'step' if track.signature.counters[1] else 'epoch'}"
+            follows_check = _is_first_check(track, owner, moment) and not is_asked_for(apart)
+            if follows_check or _continues(track, owner, moment) or _is_cut_short(template, owner):
                 entry.labels += [printed] * (printed not in entry.labels)
                 return entry
         phase = phase or (track.spare_phase if owners and not is_incidental(label) else None)
@@ -212,12 +218,16 @@ class Namer:
         return added
 
 
+def _is_first_check(track: Track, owner: Track, moment: Moment) -> bool:
+    """Whether the owner is this kind of line at step 0, where there is nothing but the validation to report."""
+    new, old = track.signature, owner.signature
+    is_alike = new.head == old.head and track.variant == owner.variant and old.labels <= new.labels
+    return is_alike and owner.lines == 1 and max(owner.moment) == 0 < max(moment)
+
+
 def _continues(track: Track, owner: Track, moment: Moment) -> bool:
     """Whether a new kind of line is an old one that gained or lost a field or a word."""
     new, old = track.signature, owner.signature
-    is_first_check = owner.lines == 1 and max(owner.moment) == 0 < max(moment) and new.head == old.head
-    if is_first_check and track.variant == owner.variant and old.labels <= new.labels:
-        return True  # at step 0 there is nothing but the validation to report
     if (
         track.variant != owner.variant
         or new.counters != old.counters
