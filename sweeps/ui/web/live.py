@@ -1,14 +1,16 @@
 """Keeps a served page up to date. Progress and rows cost what is new; findings are worked out in the background."""
 
 import logging
+import math
 import secrets
 import threading
 import time
+from dataclasses import replace
 from typing import Any
 
 from sweeps.analysis.findings import Findings
 from sweeps.controller.reporter import status_of
-from sweeps.controller.status import Status
+from sweeps.controller.status import Status, Tally
 from sweeps.core.trial import TrialRecord
 from sweeps.result import findings_of
 from sweeps.store import StoredSweep
@@ -18,7 +20,7 @@ from sweeps.ui.web.trials import SERVED_LOG_BYTES, SERVED_POINTS, TrialViews
 
 _log = logging.getLogger(__name__)
 
-FINDINGS_SHARE = 0.3  # of the time, at most, for which they keep a core busy
+FINDINGS_SHARE = 0.3  # of the time, at most, for which they keep a core busy; a new leader does not wait
 
 
 class LiveReport:
@@ -34,22 +36,24 @@ class LiveReport:
         self._seen: list[tuple[TrialRecord, bool]] = []  # each trial, and whether it was superseded
         self._rows: list[tuple[int, dict[str, Any]]] = []  # with the revision in which each changed
         self._outcomes_changed = 0  # the revision at which the findings last went out of date
-        self._status: tuple[StoredSweep, Status] | None = None
+        self._status: Status | None = None
+        self._tally: tuple[StoredSweep, Tally] | None = None
         self._findings: tuple[int, Findings] | None = None
         self._analysis: dict[str, Any] = {"revision": -1}
         self._next_analysis = 0.0
+        self._lowest_loss, self._has_new_leader = math.inf, False
 
     def page(self, dashboard: str) -> str:
         self._catch_up()
         with self._analysing:
-            if self._is_stale and (self._analysis["revision"] < 0 or time.monotonic() >= self._next_analysis):
+            if self._is_due or self._analysis["revision"] < 0:
                 self._analyse()
         return page.whole_page(self._stored, self.changes(), dashboard)
 
     def changes(self, known: str = "", rows: int = -1, findings: int = -1) -> dict[str, Any]:
         """What a page lacks that has these revisions of the report called `known`."""
         self._catch_up()
-        if self._is_stale and time.monotonic() >= self._next_analysis and self._analysing.acquire(blocking=False):
+        if self._is_due and self._analysing.acquire(blocking=False):
             threading.Thread(target=self._analyse_and_release, daemon=True).start()
         update: dict[str, Any] = {"id": self._id}
         if known != self._id:
@@ -77,8 +81,9 @@ class LiveReport:
         return self._views.log(self._stored.records[number], SERVED_LOG_BYTES)
 
     @property
-    def _is_stale(self) -> bool:
-        return self._analysis["revision"] < self._outcomes_changed
+    def _is_due(self) -> bool:
+        is_stale = self._analysis["revision"] < self._outcomes_changed
+        return is_stale and (self._has_new_leader or time.monotonic() >= self._next_analysis)
 
     def _catch_up(self) -> None:
         with self._lock:
@@ -95,16 +100,22 @@ class LiveReport:
                 if (row := self._views.row(record)) != (old := self._rows[number][1]):
                     self._rows[number] = self._revision, row
                     is_news |= (row["outcome"], row.get("cause")) != (old["outcome"], old.get("cause"))
+                if record.value is not None and (loss := stored.sweep.objective.loss(record.value)) < self._lowest_loss:
+                    self._lowest_loss, self._has_new_leader = loss, True
             self._stored, self._seen = stored, [(record, record.superseded) for record in stored.records]
             if is_news:
                 self._outcomes_changed = self._revision
 
     def _status_of(self, stored: StoredSweep) -> Status:
-        if (saved := Status.saved(stored.folder)) and (saved.state == "running") == stored.running:
-            return saved
-        if not (self._status and self._status[0] is stored):
-            self._status = stored, status_of(stored)
-        return self._status[1]
+        """The counts are the journal's, as a busy or killed controller does not keep its own file up to date."""
+        self._status = status = Status.saved(stored.folder) or self._status or status_of(stored)
+        if not (self._tally and self._tally[0] is stored):
+            self._tally = stored, Tally(stored.records)
+        tally, running = self._tally[1], sum(record.outcome is None for record in stored.records)
+        status = replace(status, done=tally.done, outcomes=tally.outcomes(running))
+        if stored.running:
+            return replace(status, state="running")
+        return replace(status, state="finished" if stored.ending == "finished" else "stopped", seconds_left=None)
 
     def _dated_findings(self) -> tuple[int, Findings, StoredSweep]:
         with self._lock:
@@ -113,6 +124,7 @@ class LiveReport:
             return *self._findings, self._stored
 
     def _analyse(self) -> None:
+        self._has_new_leader = False
         began, (revision, findings, stored) = time.thread_time(), self._dated_findings()
         try:
             self._analysis = page.findings_update(stored, findings, self._views) | {"revision": revision}
