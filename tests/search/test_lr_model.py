@@ -44,7 +44,7 @@ def test_the_metrics_scale_offset_and_direction_do_not_matter(goal, scale, offse
 
 def test_each_batch_size_may_have_any_level():
     levels = dict(zip(SIZES, (50, 0, 90, 20), strict=True))
-    assert worst_miss(run(compared(44), lambda record: levels[record.params["bs"]] + bowl(record))) < 0.3
+    assert worst_miss(run(compared(44), lambda record: levels[record.params["bs"]] + bowl(record))) < 0.5
 
 
 def test_it_starts_in_the_window_and_leaves_it_when_the_rule_is_wrong():

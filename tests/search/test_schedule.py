@@ -265,7 +265,8 @@ def test_added_and_excused_trials_run_again_and_cancelled_ones_do_not():
         TrialRecord(1, {"x": 0.2}, outcome="crashed", superseded=True),
         TrialRecord(2, {"x": 0.3}),
         TrialRecord(3, {"x": 7}, "added", outcome="interrupted"),
+        TrialRecord(4, {"x": 8}, "added", outcome="complete", value=1),
     ]
     search = Search(sweep_of({"x": UNIT}, 3, "random"), history)
     assert [begin(search, history).retry_of for _ in range(2)] == [1, 3]
-    assert search.propose() is None and search.planned() == 4
+    assert search.propose() is None and search.planned() == 5

@@ -59,7 +59,7 @@ class Features:
 
     def row(self, params: Mapping[str, Any], lenient: bool = False) -> list[float] | None:
         """None for a trial that lacks a parameter, or has a value with no place among today's, unless `lenient`."""
-        row = []
+        row: list[float] = []
         for key, feature in self.of.items():
             place = feature.place(params[key]) if key in params else feature.inactive
             if place is None and not (lenient and key not in params):

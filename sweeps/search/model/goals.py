@@ -60,7 +60,8 @@ class Goals:
         measured = [(one.point, self._measured(one.record)) for one in finished]
         for name, metric in self._metrics.items():
             if having := [(point, values[name]) for point, values in measured if name in values]:
-                metric.learn(*map(np.array, zip(*having, strict=True)), age)
+                points, found = zip(*having, strict=True)
+                metric.learn(np.array(points), np.array(found), age)
         if self._required and all(len(self._metrics[name].values) for name in self._required):
             # A rule may be any expression, so it is tried at many possible values of its metrics.
             self._probes = self._generator.uniform(-4, 4, (len(self._required), PROBES * len(self._required)))

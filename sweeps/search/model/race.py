@@ -40,7 +40,8 @@ class Runner:
         """At each rung, then at the end; NaN for those that it has not reached."""
         record = self.record
         if self._state != (state := (len(record.curve), record.outcome, course.key)):
-            self._state, losses = state, []
+            self._state = state
+            losses: list[float] = []
             if course.rungs and (track := self.follow()) and track.unit == course.unit:
                 is_best, stretch = self._sweep.objective.aggregate == "best", course.stretch(record)
                 for standing in track.standings:
@@ -86,7 +87,7 @@ class Course:
 
     def stretch(self, record: TrialRecord) -> float:
         """Where a parameter sets a run's length, and so its schedule, runs are compared at equal fractions."""
-        length = record.params.get(self._length_key)
+        length = record.params.get(self._length_key, 0)
         return length / self._longest if is_number(length) and length > 0 else 1
 
     def distance(self, runner: Runner) -> float:
@@ -114,7 +115,7 @@ def _length_key(tracks: Sequence[tuple[TrialRecord, TrialProgress]]) -> str:
     """The parameter to which the runs' lengths are proportional."""
     lengths = [track.distance for _, track in tracks]
     for key in tracks[0][0].params if len(set(lengths)) > 1 else ():
-        values = [record.params.get(key) for record, _ in tracks]
+        values = [record.params.get(key, 0) for record, _ in tracks]
         if all(is_number(value) and value > 0 for value in values):
             for offset in (0, 1):  # epochs may start at 0
                 ratios = (np.array(lengths) + offset) / values

@@ -26,18 +26,18 @@ class TpeSampler(Sampler):
     def __init__(self, groups: Sequence[Group]) -> None:
         self._groups = groups
         self._random = RandomSampler()
-        self._views: dict[Group, OptunaAdapter] = {}
+        self._adapters: dict[Group, OptunaAdapter] = {}
 
     def suggest(self, group: Group) -> Params | None:
         if len(group.ended) < STARTUP_TRIALS or not group.free:
             return self._at_random(group)
-        view = self._view(group)
+        adapter = self._adapter(group)
         for _ in range(ATTEMPTS):
-            trial, params = view.ask()
+            trial, params = adapter.ask()
             if params is None or self._is_doomed(group, params):
-                view.reject(trial, forbidden=True)
+                adapter.reject(trial, forbidden=True)
             else:
-                return view.accept(trial, params)
+                return adapter.accept(trial, params)
         return self._at_random(group)
 
     def _at_random(self, group: Group) -> Params | None:
@@ -53,18 +53,18 @@ class TpeSampler(Sampler):
 
         return FailureModel(Encoding(self._groups[0].sweep), self._groups)
 
-    def _view(self, group: Group) -> "OptunaAdapter":
+    def _adapter(self, group: Group) -> "OptunaAdapter":
         from optuna.samplers import TPESampler
 
         from sweeps.search.samplers.optuna_adapter import OptunaAdapter
 
-        if group not in self._views or self._views[group].size >= LARGEST_VIEW:
+        if group not in self._adapters or self._adapters[group].size >= LARGEST_VIEW:
             # With the same seed, a continued sweep would draw the same numbers again.
             seed = seeded(group.sweep, "tpe", group.compared, group.drawn).getrandbits(32)
             sampler = TPESampler(n_startup_trials=STARTUP_TRIALS, seed=seed)
-            self._views[group] = OptunaAdapter(group, sampler, _digest(group), smooth=True)
-        self._views[group].catch_up()
-        return self._views[group]
+            self._adapters[group] = OptunaAdapter(group, sampler, _digest(group), smooth=True)
+        self._adapters[group].catch_up()
+        return self._adapters[group]
 
 
 def _digest(group: Group) -> list[TrialRecord]:

@@ -46,9 +46,10 @@ class Search:
         self._seeds = Seeds(sweep, _search_seed(sweep, history))
         prunes = self._pruner is not None
         self._groups = [Group(sweep, at, compared, self._seeds, prunes) for at, compared in enumerate(sweep.groups())]
-        self._by_key = {group.key: group for group in self._groups}
+        self._by_key: dict[Hashable, Group] = {group.key: group for group in self._groups}
         self._repeats = Repeats(sweep, len(self._groups), self._seeds)
         self._spent = 0
+        self._added = 0  # of those spent
         self._paused: set[int] = set()
         self._on_target = False
         self._interrupted: dict[int, TrialRecord] = {}
@@ -99,6 +100,7 @@ class Search:
 
     def on_start(self, record: TrialRecord) -> None:
         self._spent += record.kind != "imported" and record.number not in self._paused
+        self._added += record.kind == "added"
         self._paused.discard(record.number)
         if record.retry_of is not None:
             self._interrupted.pop(record.retry_of, None)
@@ -121,6 +123,7 @@ class Search:
         (self._paused.add if record.outcome == "paused" else self._paused.discard)(record.number)
         if record.kind != "imported" and not record.costs_budget:
             self._spent -= 1
+            self._added -= record.kind == "added"
             if group and (group.holds if record.kind == "search" else group.can_run)(record.params):
                 self._interrupted[record.number] = record
         if group is None:
@@ -183,7 +186,7 @@ class Search:
 
     def _rerun(self, unspent: float) -> Proposal | None:
         for old in self._interrupted.values():
-            if unspent > 0 or old.kind == "added":
+            if unspent + self._added > 0 or old.kind == "added":  # an added trial takes no rerun's place
                 return Proposal(dict(old.params), old.kind, old.seed, old.baseline, old.repeat_of, retry_of=old.number)
         return None
 

@@ -7,7 +7,7 @@ import numpy as np
 from sweeps.core.values import identity
 from sweeps.search.encoding import Encoding
 from sweeps.search.groups import Group, Params
-from sweeps.search.samplers.lr_model.model import Ridges
+from sweeps.search.samplers.lr_model.model import Optima
 from sweeps.search.samplers.lr_model.rates import Rates
 from sweeps.search.window import BELOW_ONE
 
@@ -24,7 +24,7 @@ class Candidates:
         self._groups = groups
         self._generator = generator
 
-    def around(self, group: Group, ridges: Ridges) -> list[Params]:
+    def around(self, group: Group, optima: Optima) -> list[Params]:
         """Learning rates about where some hypothesis puts the best, beside varied values of the other parameters."""
         generator, lr_key = self._generator, self._encoding.lr_key
         others = [key for key in group.free if key != lr_key]
@@ -35,7 +35,7 @@ class Candidates:
         drafts = [draft for draft in drafts if self._encoding.row(draft, group.index)]
         if not drafts:
             return []
-        best_lr = ridges.best_lr(self._encoding.place(group, drafts))
+        best_lr = optima.best_lr(self._encoding.place(group, drafts))
         which = np.arange(count) % len(drafts)
         rates = best_lr[generator.integers(len(best_lr), size=count), which]
         rates += generator.standard_normal(count) * generator.choice(STRAYS, count)

@@ -1,8 +1,8 @@
-"""The model: a lopsided bowl in log learning rate around a curved ridge, plus a Gaussian process for all the rest.
+"""The model: a lopsided bowl in log learning rate around a moving optimum, plus a Gaussian process for the rest.
 
-    result / scale = bowl(log lr - ridge(log batch size, others)) + process(log lr, log batch size, others) + noise
+    result / scale = bowl(log lr - best(log batch size, others)) + process(log lr, log batch size, others) + noise
 
-The bowl is about 1 at a factor of e from the ridge, which gives every amplitude a unit whatever the metric's is.
+The bowl is about 1 at a factor of e from the best rate, which gives every amplitude a unit whatever the metric's is.
 Each class holds many hypotheses at once, a row each, as transforms of standard normal draws: those are the priors.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 from sweeps.search.encoding import Spots
 from sweeps.search.samplers.lr_model.rates import Guess
 
-RIDGE_DRAWS, PROCESS_DRAWS = 8, 9  # and one more of each for every further feature
+OPTIMUM_DRAWS, PROCESS_DRAWS = 8, 9  # and one more of each for every further feature
 ANY_OFFSET = 100.0**2
 FLUKE = 0.03  # the chance that a run diverges below the cliff, or survives beyond it
 
@@ -21,7 +21,7 @@ def _long_tailed(draws: np.ndarray, tail: float = 0.7) -> np.ndarray:
     return np.sinh(tail * draws) / tail
 
 
-class Ridges:
+class Optima:
     def __init__(self, draws: np.ndarray, guess: Guess) -> None:
         column = draws.T[:, :, None]
         self._centre = guess.centre + guess.spread * _long_tailed(column[0])
@@ -32,7 +32,7 @@ class Ridges:
         self._steepening = 0.2 * column[5]
         self._cliff = 1.5 * np.exp(0.6 * column[6])
         self._cliff_tilt = 0.3 * column[7]
-        self._shifts = 0.4 * _long_tailed(draws[:, RIDGE_DRAWS:], tail=1.5)
+        self._shifts = 0.4 * _long_tailed(draws[:, OPTIMUM_DRAWS:], tail=1.5)
 
     def best_lr(self, spots: Spots) -> np.ndarray:
         batch = spots.batch

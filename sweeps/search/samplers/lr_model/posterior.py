@@ -6,16 +6,16 @@ import numpy as np
 
 from sweeps.search.encoding import Spots
 from sweeps.search.samplers.lr_model.evidence import Evidence
-from sweeps.search.samplers.lr_model.model import PROCESS_DRAWS, RIDGE_DRAWS, Distances, Processes, Ridges
+from sweeps.search.samplers.lr_model.model import PROCESS_DRAWS, OPTIMUM_DRAWS, Distances, Processes, Optima
 from sweeps.search.samplers.lr_model.rates import Guess
 
 HYPOTHESES = 64
-RIDGE_MOVES = 24
+OPTIMUM_MOVES = 24
 PROCESS_WORK = 2000  # moves times trials squared, for one update
 MOST_ROUNDS = 6
 
 
-class Forecast(NamedTuple):
+class Prediction(NamedTuple):
     """A row a hypothesis and a column a spot, in the bowl's unit."""
 
     mean: np.ndarray
@@ -27,14 +27,14 @@ class Posterior:
     def __init__(self, guess: Guess, features: int, generator: np.random.Generator) -> None:
         self._guess = guess
         self._generator = generator
-        self._ridge_draws = generator.standard_normal((HYPOTHESES, RIDGE_DRAWS + features))
+        self._optimum_draws = generator.standard_normal((HYPOTHESES, OPTIMUM_DRAWS + features))
         self._process_draws = generator.standard_normal((HYPOTHESES, PROCESS_DRAWS + features))
         self._fit = np.zeros(HYPOTHESES)  # log likelihoods
         self.informed = False  # whether there are results that differ, and so a scale
 
     @property
-    def ridges(self) -> Ridges:
-        return Ridges(self._ridge_draws, self._guess)
+    def optima(self) -> Optima:
+        return Optima(self._optimum_draws, self._guess)
 
     def update(self, evidence: Evidence, news: int) -> None:
         """`news` is how many trials have ended since the last update."""
@@ -44,21 +44,21 @@ class Posterior:
         self._centred = evidence.gaps - evidence.gaps.mean() if self.informed else evidence.gaps
         for turn in range(min(1 + news // 4, MOST_ROUNDS)):
             self._move_processes(resample=turn == 0)
-            self._move_ridges()
+            self._move_optima()
 
     def results(self) -> np.ndarray:
         """The scored trials' results in each hypothesis's unit."""
         return self._inverse_scale[:, None] * self._centred
 
-    def forecast(self, spots: Spots) -> Forecast:
-        ridges, processes, scored = self.ridges, Processes(self._process_draws), self.evidence.scored
-        residuals = self.results() - ridges.bowl(scored, ridges.best_lr(scored))
+    def forecast(self, spots: Spots) -> Prediction:
+        optima, processes, scored = self.optima, Processes(self._process_draws), self.evidence.scored
+        residuals = self.results() - optima.bowl(scored, optima.best_lr(scored))
         across = processes.covariance(Distances(spots, scored))
         whitened = across @ self._whitener.transpose(0, 2, 1)
-        best_lr = ridges.best_lr(spots)
-        mean = ridges.bowl(spots, best_lr) + (whitened @ (self._whitener @ residuals[:, :, None]))[:, :, 0]
+        best_lr = optima.best_lr(spots)
+        mean = optima.bowl(spots, best_lr) + (whitened @ (self._whitener @ residuals[:, :, None]))[:, :, 0]
         variance = np.maximum(processes.variance() - np.einsum("hsn,hsn->hs", whitened, whitened), 0)
-        return Forecast(mean, np.sqrt(variance + processes.noise(np.zeros(1))), ridges.survival(spots, best_lr))
+        return Prediction(mean, np.sqrt(variance + processes.noise(np.zeros(1))), optima.survival(spots, best_lr))
 
     def _nudged(self, draws: np.ndarray) -> np.ndarray:
         """Steps of all sizes in a few coordinates. They preserve the prior, so only likelihoods decide on them."""
@@ -73,12 +73,12 @@ class Posterior:
 
     def _bowls(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bowl at the scored trials, and the log likelihood of which trials diverged."""
-        ridges, (scored, _, diverged) = Ridges(draws, self._guess), self.evidence
-        best_lr = ridges.best_lr(scored)
-        fit = np.log(ridges.survival(scored, best_lr)).sum(axis=1)
+        optima, (scored, _, diverged) = Optima(draws, self._guess), self.evidence
+        best_lr = optima.best_lr(scored)
+        fit = np.log(optima.survival(scored, best_lr)).sum(axis=1)
         if diverged.size:
-            fit += np.log1p(-ridges.survival(diverged, ridges.best_lr(diverged))).sum(axis=1)
-        return ridges.bowl(scored, best_lr), fit
+            fit += np.log1p(-optima.survival(diverged, optima.best_lr(diverged))).sum(axis=1)
+        return optima.bowl(scored, best_lr), fit
 
     def _factor(self, draws: np.ndarray) -> np.ndarray:
         processes = Processes(draws)
@@ -88,7 +88,7 @@ class Posterior:
         return np.linalg.cholesky(covariance)
 
     def _move_processes(self, resample: bool) -> None:
-        bowls, survival_fit = self._bowls(self._ridge_draws)
+        bowls, survival_fit = self._bowls(self._optimum_draws)
         if not self.informed:
             self._fit = survival_fit
             return
@@ -102,7 +102,7 @@ class Posterior:
         earlier, self._fit = self._fit, fit_of(factor)
         if resample:
             kept = self._survivors(self._fit - earlier)
-            self._ridge_draws, self._process_draws = self._ridge_draws[kept], self._process_draws[kept]
+            self._optimum_draws, self._process_draws = self._optimum_draws[kept], self._process_draws[kept]
             self._fit, factor, both, survival_fit = self._fit[kept], factor[kept], both[kept], survival_fit[kept]
         for _ in range(min(max(PROCESS_WORK // self.evidence.scored.size**2, 1), 5)):
             draws = self._nudged(self._process_draws)
@@ -121,7 +121,7 @@ class Posterior:
         marks = (np.arange(HYPOTHESES) + self._generator.random()) / HYPOTHESES * weights.sum()
         return np.minimum(np.searchsorted(np.cumsum(weights), marks), HYPOTHESES - 1)
 
-    def _move_ridges(self) -> None:
+    def _move_optima(self) -> None:
         results = self._whitener @ self._centred if self.informed else self._centred
 
         def judged(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -131,11 +131,11 @@ class Posterior:
             match, inverse_scale = _match(results, (self._whitener @ bowls[:, :, None])[:, :, 0])
             return fit + match - self._volume, inverse_scale
 
-        for _ in range(RIDGE_MOVES):
-            draws = self._nudged(self._ridge_draws)
+        for _ in range(OPTIMUM_MOVES):
+            draws = self._nudged(self._optimum_draws)
             accepted = self._accepted(judged(draws)[0])
-            self._ridge_draws[accepted] = draws[accepted]
-        self._inverse_scale = judged(self._ridge_draws)[1]
+            self._optimum_draws[accepted] = draws[accepted]
+        self._inverse_scale = judged(self._optimum_draws)[1]
 
 
 def _match(results: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -91,7 +91,7 @@ class LrSampler(Sampler):
     @ThreadpoolController().wrap(limits=1, user_api="blas")
     def _offer(self, group: Group) -> Offer:
         posterior = self._current()
-        settings = self._candidates.around(group, posterior.ridges)
+        settings = self._candidates.around(group, posterior.optima)
         if not settings:
             return Offer(None, math.inf)
         spots = self._encoding.place(group, settings)
@@ -113,10 +113,10 @@ class LrSampler(Sampler):
             mean, deviation, survival = posterior.forecast(spots)
             return (_expected_improvement(best - mean, deviation) * survival).mean(axis=0) + 1e-12
         # With nothing to beat, act on one hypothesis: that spreads trials as widely as the doubt is.
-        ridges, one = posterior.ridges, self._generator.integers(HYPOTHESES)
-        best_lr = ridges.best_lr(spots)
-        loss = posterior.forecast(spots).mean[one] if posterior.informed else ridges.bowl(spots, best_lr)[one]
-        return 1e3 * ridges.survival(spots, best_lr).mean(axis=0) / (0.1 + loss - loss.min())
+        optima, one = posterior.optima, self._generator.integers(HYPOTHESES)
+        best_lr = optima.best_lr(spots)
+        loss = posterior.forecast(spots).mean[one] if posterior.informed else optima.bowl(spots, best_lr)[one]
+        return 1e3 * optima.survival(spots, best_lr).mean(axis=0) / (0.1 + loss - loss.min())
 
     def _in_reach(self, posterior: Posterior, spots: Spots) -> np.ndarray:
         """Inside the window, or outside it near where the evidence puts the best rate."""
@@ -125,7 +125,7 @@ class LrSampler(Sampler):
         windows = {batch: self._rates.window(batch) for batch in set(spots.batch.tolist())}
         low, high = np.array([windows[batch] for batch in spots.batch.tolist()]).T
         if self._ended:
-            best_lr = np.median(posterior.ridges.best_lr(spots), axis=0)
+            best_lr = np.median(posterior.optima.best_lr(spots), axis=0)
             low, high = np.minimum(low, best_lr - 0.5), np.maximum(high, best_lr + 0.5)
         return (spots.lr >= low) & (spots.lr <= high)
 
