@@ -6,7 +6,7 @@ import numpy as np
 
 from sweeps.search.encoding import Spots
 from sweeps.search.samplers.lr_model.evidence import Evidence
-from sweeps.search.samplers.lr_model.model import PROCESS_DRAWS, OPTIMUM_DRAWS, Distances, Processes, Optima
+from sweeps.search.samplers.lr_model.model import OPTIMUM_DRAWS, PROCESS_DRAWS, Distances, Optima, Processes
 from sweeps.search.samplers.lr_model.rates import Guess
 
 HYPOTHESES = 64
