@@ -1,6 +1,7 @@
 """Puts a sweep's parts together, and runs it."""
 
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -67,6 +68,8 @@ def execute(loaded: LoadedSweep, options: Options, progress: Callback) -> "Store
             with open_writer(folder, sweep, options.accept_changes) as writer:
                 for note in writer.notes:
                     progress.note(note)
+                if sweep.slurm is None and any(folder.glob("slurm/*")):
+                    _end_slurm_jobs(folder, progress)
                 if options.retry_failed:
                     progress.note(f"{retry_failed(writer)} failed trials run again.")
                 controller = Controller(loaded, writer, backend, schedulers(options), progress, stop_requested, reload)
@@ -94,6 +97,17 @@ def _open_backend(sweep: Sweep, options: Options) -> AbstractContextManager[Back
 
     continues = sweep.resume is not None or sweep.on_retry == "resume"
     return open_slurm_backend(options.results / sweep.name, sweep.slurm, options.parallel, continues)
+
+
+def _end_slurm_jobs(folder: Path, progress: Callback) -> None:
+    """Of an earlier run, whose sweep file had a `slurm` key."""
+    from sweeps.execution.slurm_backend.backend import stop_unattended
+
+    try:
+        progress.note(f"{stop_unattended(folder, None)} Slurm jobs of an earlier run are cancelled.")
+    except SpecError:
+        progress.warn("Slurm does not answer here. Jobs of the earlier run end by themselves if they see this folder.")
+    shutil.rmtree(folder / "slurm", ignore_errors=True)
 
 
 def schedulers(options: Options) -> "Callable[[Sweep, Sequence[TrialRecord]], Scheduler]":

@@ -6,6 +6,7 @@ Such a control run is no trial. It has a folder in `checks/`, and ends once it h
 import logging
 import os
 import shutil
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,9 +21,10 @@ from sweeps.execution.backend import Backend
 from sweeps.store import Writer
 from sweeps.store.folder import CHECKS
 
-SUSPECT_AFTER = 3  # failures in a row in one place; doubled each time that the settings were to blame
+SUSPECT_AFTER = 3  # failures in a row, in one place or in all; doubled each time that the settings were to blame
 MOST_SUSPECT_AFTER = 24
 MOST_MISSES = 8  # control runs that may land elsewhere before a suspicion is dropped
+MOST_WAITING = 600  # seconds for a control run to start
 FIRST_NUMBER = 1_000_000_000  # a trainer may name a folder after ${sweep.trial}, so no trial shares these
 _FAILURES = ("crashed", "no_metric", "oom", "timeout")
 
@@ -42,6 +44,7 @@ class Place(NamedTuple):
 class _Control:
     record: TrialRecord
     places: list[Place] = field(default_factory=list)  # empty until it starts
+    since: float = field(default_factory=time.monotonic)
 
 
 class Health:
@@ -50,9 +53,10 @@ class Health:
         self.controls: dict[int, _Control] = {}
         self.set_aside: list[str] = []
         self._failures: dict[Place, list[int]] = defaultdict(list)  # since the last success there
-        self._patience: dict[Place, int] = defaultdict(lambda: SUSPECT_AFTER)
+        self._patience: dict[Place | None, int] = defaultdict(lambda: SUSPECT_AFTER)  # None: for `_in_a_row`
         self._faulty: set[Place] = set()
         self._suspect: Place | None = None
+        self._in_a_row = 0  # failures since the last success anywhere
         self._misses = 0
         self._good: int | None = None  # the latest complete trial
         self._has_excused = False
@@ -72,8 +76,16 @@ class Health:
                     self._excuse(place)
             elif record.outcome in ("complete", "diverged"):
                 self._failures.pop(place, None)
+        self._in_a_row += record.outcome in _FAILURES
         if record.outcome == "complete":
-            self._good = record.number
+            self._good, self._in_a_row = record.number, 0
+
+    def give_up_waiting(self) -> None:
+        """A control run may wait for ever for a node that has been taken out of service."""
+        for number, control in self.controls.items():
+            if not control.places and time.monotonic() > control.since + MOST_WAITING and self._suspect:
+                self._backend.stop(number, "pruned")
+                self._acquit(self._suspect)
 
     def take_excuses(self) -> bool:
         """Whether trials were excused since the last call, so that they are owed another run."""
@@ -85,8 +97,14 @@ class Health:
         if any(not control.places for control in self.controls.values()):
             return not self._is_by_node  # in Slurm's queue it may wait for hours
         if self._suspect is None and not self.controls and self._good is not None:
-            due = (place for place, failed in self._failures.items() if len(failed) >= self._patience[place])
-            self._suspect, self._misses = next(due, None), 0
+            is_general = self._in_a_row >= self._patience[None]
+            due = [
+                place for place, failed in self._failures.items() if is_general or len(failed) >= self._patience[place]
+            ]
+            self._suspect = max(
+                due, key=lambda place: (len(self._failures[place]), self._failures[place][-1]), default=None
+            )
+            self._misses = 0
         if self._suspect is None or any(self._suspect in control.places for control in self.controls.values()):
             return False
         if self._misses >= MOST_MISSES:
@@ -138,8 +156,9 @@ class Health:
 
     def _acquit(self, place: Place) -> None:
         self._failures.pop(place, None)
-        self._patience[place] = min(2 * self._patience[place], MOST_SUSPECT_AFTER)
-        self._suspect = None
+        for key in (place, None):
+            self._patience[key] = min(2 * self._patience[key], MOST_SUSPECT_AFTER)
+        self._suspect, self._in_a_row = None, 0
 
     def _judge(self, control: _Control, event: Finished) -> StopCause | None:
         folder, place = self._writer.folder / control.record.folder, self._suspect
@@ -153,9 +172,8 @@ class Health:
             return None
         self._suspect = None
         self._faulty.add(place)
-        count = len(self._failures[place])
         seen = (
-            f"{count} trials in a row failed on {place}, and so did the settings of trial {control.record.repeat_of}, "
+            f"Trials keep failing on {place}, and so do the settings of trial {control.record.repeat_of}, "
             f"which worked before: {event.cause}. Its log is in {folder}."
         )
         self._excuse(place)

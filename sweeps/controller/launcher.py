@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from sweeps.controller.scorer import Scorer
+from sweeps.core.errors import SpecError
 from sweeps.core.job import OUTPUT_FILE, Job
 from sweeps.core.trial import Proposal, TrialRecord
 from sweeps.execution.backend import Backend
@@ -60,14 +61,22 @@ class Launcher:
 
     def _new(self, proposal: Proposal, request: str) -> tuple[TrialRecord, Job]:
         sweep = self.loaded.sweep
+        space = sweep.space
+        if request and not (
+            space.allows(proposal.params)
+            and proposal.params.keys() == space.active(next(space.probes(proposal.params))).keys()
+        ):
+            raise SpecError(f"{proposal.params} no longer fits the edited sweep. Add it again.")
         record = TrialRecord.proposed(sweep.name, self._writer.next_number, proposal)
         record.request = request
         if proposal.retry_of is not None:
             earlier = self._writer.records[proposal.retry_of]
             record.losses = 0 if earlier.superseded else earlier.losses
-            # A trial that failed may have failed over its checkpoint.
-            if sweep.on_retry == "resume" or (sweep.resume and earlier.outcome == "interrupted"):
+            # A superseded trial may have failed over its checkpoint, or written it under other settings.
+            if sweep.on_retry == "resume" or (sweep.resume and not earlier.superseded):
                 record.folder, record.variant = earlier.folder, earlier.variant
+                if sweep.resume:
+                    record.seconds, record.usage = earlier.seconds, dict(earlier.usage)
         job = self.job(record, self._continues(record))
         record.gpus = job.resources.gpus * job.resources.nodes
         self._writer.begin(record)

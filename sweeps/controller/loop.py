@@ -150,6 +150,7 @@ class Controller:
             self._review()
         if time.monotonic() >= self._next_chores:
             self._requests.poll(self._apply)
+            self._health.give_up_waiting()
             self._writer.sync()
             status = self._status()
             self._reporter.save(status, self._writer.journal.size)
@@ -230,6 +231,7 @@ class Controller:
         if isinstance(event, Notice):
             self._on_notice(event)
         elif event.number in self._health.controls:
+            self._waiting.pop(event.number, None)
             self._stop_for(self._health.on_event(event))
         elif isinstance(event, Started):
             record = self._running[event.number]
@@ -318,7 +320,9 @@ class Controller:
     def _take_edit(self, request: Request) -> str:
         if self._reload is None:
             raise SpecError("This sweep cannot be reloaded.")
+        metrics = self._sweep.other_metrics
         self._launcher.loaded = self._reload(request.trials)
+        self._scorer.outdated.update(self._running if metrics != self._sweep.other_metrics else ())
         if request.parallel is not None:
             self._backend.set_parallel(request.parallel)
         self._rebuild()
@@ -347,6 +351,8 @@ class Controller:
         self._review()
         if stop.error is None and self._reporter.doubts and self._sweep.on_doubt == "stop":
             stop = stop_rules.in_doubt(self._reporter.doubts)
+        if self._requests.added:
+            self._callback.warn(f"{len(self._requests.added)} added settings have not run, and stay queued.")
         if stop.error is not None:
             raise stop.error(stop.reason)
         if stop.reason:

@@ -18,7 +18,7 @@ class Requests:
         self.added: dict[str, Request] = {}
         self.cancelled: dict[int, str] = {}
         launched = {record.request for record in writer.records}
-        for name in self._mailbox.names():
+        for name in writer.earlier_requests:
             request = self._mailbox.read(name)
             if request is None or name in launched:
                 self._mailbox.remove(name)

@@ -14,6 +14,7 @@ class Scorer:
     def __init__(self, writer: Writer, warn: Callable[[str], None]) -> None:
         self._writer = writer
         self._warn = warn
+        self.outdated: set[int] = set()  # trials whose jobs were told of other metrics
         self._followed: dict[int, str] = {}  # the series of each running trial's curve
 
     @property
@@ -62,8 +63,9 @@ class Scorer:
 
     def _score(self, record: TrialRecord, event: Finished, series: str) -> None:
         record.value = event.value
-        if event.matches != (series,):  # the worker did not know which to score
-            sweep = self._writer.sweep
+        sweep = self._writer.sweep
+        # The worker did not know which series to score, or a reload has since asked for more metrics.
+        if event.matches != (series,) or record.number in self.outdated:
             self._void_curve(record)
             score_trial(
                 record, self._writer.stored().observations(record), (sweep.objective, *sweep.other_metrics), series

@@ -13,7 +13,7 @@ from sweeps.history.imported_params import ImportedParams
 from sweeps.history.rescoring import Rescoring
 from sweeps.store.changes import incomparable_changes, scores_differ, unsearched_values
 from sweeps.store.folder import ARTIFACTS, DEFINITION, JOURNAL, STATUS, new_backup_folder
-from sweeps.store.reader import StoredSweep
+from sweeps.store.reader import CONTROLLER_GONE, StoredSweep
 from sweeps.store.study import PROVISIONAL, SERIES
 from sweeps.store.writer import Writer
 
@@ -45,10 +45,20 @@ def migrate(stored: StoredSweep, writer: Writer, new: Sweep) -> Path:
         attributes[SERIES], records = rescoring.score(records)
     if incomparable_changes(stored.sweep, new):
         attributes[PROVISIONAL] = bool(attributes[SERIES])
+        records = [_closed(record) for record in records]
     backup = back_up(stored.folder)
     rescoring.rewrite_metrics(backup)
     writer.rewrite(new, records, attributes)
     return backup
+
+
+def _closed(record: TrialRecord) -> TrialRecord:
+    """Neither a job nor a checkpoint from before an accepted change may go on after it."""
+    if record.outcome == "paused":
+        return replace(record, outcome="pruned")
+    if record.outcome in (None, "interrupted") and not record.abandoned:
+        return replace(record, outcome="interrupted", cause=record.cause or CONTROLLER_GONE, superseded=True, clock=0)
+    return record
 
 
 def _with_new_parameters(record: TrialRecord, old: Sweep, new: Sweep) -> TrialRecord:

@@ -13,6 +13,7 @@ from sweeps.history.migration import back_up, migrate
 from sweeps.store.changes import incomparable_changes, needs_migration
 from sweeps.store.folder import ARTIFACTS, DEFINITION, JOURNAL, new_backup_folder, read_definition, write_definition
 from sweeps.store.lock import hold_lock
+from sweeps.store.requests import Mailbox
 from sweeps.store.writer import Writer
 
 
@@ -23,9 +24,11 @@ def open_writer(folder: Path, sweep: Sweep, accept_changes: bool = False) -> Ite
     with ExitStack() as stack:
         try:
             _claim(folder)
+            earlier_requests = Mailbox(folder).names()
             check_lock = stack.enter_context(hold_lock(folder))
             old = read_definition(folder) if (folder / DEFINITION).exists() else sweep
             writer = Writer(folder, old, check_lock)
+            writer.earlier_requests = earlier_requests
             stack.callback(lambda: writer.journal.close())
             _repair(writer)
             _take_up(writer, sweep, accept_changes)
@@ -46,7 +49,12 @@ def take_edit(writer: Writer, new: Sweep) -> None:
             + "Stop it, then run it with another --name, or with --accept-changes."
         )
     if needs_migration(old, new):
-        migrate(writer.stored(), writer, new)
+        try:
+            migrate(writer.stored(), writer, new)
+        except OSError as error:
+            raise SpecError(
+                f"The study cannot be rewritten, so the sweep goes on as it was: {error.strerror}."
+            ) from None
     writer.sweep = new
     write_definition(writer.folder, new)
     writer.start_study()

@@ -1,5 +1,6 @@
 """`disk.keep_best`: bulky files stay only in the folders of each group's best trials."""
 
+import math
 import os
 import stat
 from collections import defaultdict
@@ -18,7 +19,8 @@ class Cleaner:
         self._folder = folder
         self._sweep = sweep
         self._hopeless: list[TrialRecord] = []
-        self._results: dict[Hashable, list[TrialRecord]] = defaultdict(list)  # of the settings still in the running
+        self._results: dict[Hashable, list[TrialRecord]] = defaultdict(list)
+        self._cleaned: set[int] = set()
         for record in owners_of_folders(history):
             self.finished(record)
 
@@ -41,32 +43,31 @@ class Cleaner:
         for record in self._hopeless:
             self._clean(record)
         self._hopeless = []
-        for group, records in self._results.items() if trust_results else ():
-            kept, contenders = self._choose(records)
+        for records in self._results.values() if trust_results else ():
+            kept = self._kept(records)
             for record in records:
                 if record.number not in kept:
                     self._clean(record)
-            self._results[group] = contenders
 
-    def _choose(self, records: list[TrialRecord]) -> tuple[set[int], list[TrialRecord]]:
-        """The trials that keep their files, and the records that the next choice needs."""
+    def _kept(self, records: list[TrialRecord]) -> set[int]:
         sweep, keep = self._sweep, self._sweep.disk.keep_best or 0
-        every, seeds = ranking.settings(sweep, records), ranking.seed_keys(sweep)
+        every = ranking.settings(sweep, records)
         ranked = [*ranking.standings(sweep, records), *every]
         trials = [one.record for one in ranked] + [run for one in ranked for run in (*one.runs, *one.repeats)]
         kept = set(list(dict.fromkeys(record.number for record in trials))[:keep])
         if keep:
-            most = max((len(one.runs) + one.failed for one in every), default=0) if seeds else 0
-            unsettled = [one for one in every if one.missing > one.failed or len(one.runs) + one.failed < most]
+            grids = (sweep.space.searched[key].grid() for key in ranking.seed_keys(sweep))
+            runs = sweep.seeds * math.prod(len(grid or [None]) for grid in grids)
+            unsettled = [one for one in every if len(one.runs) + one.failed < runs]
             may_win = [*ranking.finalists(sweep, records), *ranking.best(sweep, records), *unsettled]
             kept.update(one.record.number for one in may_win)
-        alive = {ranking.setting_id(record.params, seeds) for record in records if record.number in kept}
-        return kept, [record for record in records if ranking.setting_id(record.params, seeds) in alive]
+        return kept
 
     def _clean(self, record: TrialRecord) -> None:
         folder = self._folder / record.folder
-        if folder.is_symlink() or not record.folder:
+        if record.number in self._cleaned or folder.is_symlink() or not record.folder:
             return
+        self._cleaned.add(record.number)
         ours = {folder / OUTPUT_FILE, folder / METRICS_FILE}
         for parent, _, names in os.walk(folder):  # follows no link, so it never leaves the folder
             for path in {Path(parent, name) for name in names} - ours:

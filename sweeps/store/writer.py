@@ -33,6 +33,7 @@ class Writer:
     def __init__(self, folder: Path, sweep: Sweep, check_lock: Callable[[], None] = lambda: None) -> None:
         self.folder = folder
         self.notes: list[str] = []  # what opening did to the stored results
+        self.earlier_requests: list[str] = []  # those that were there before the lock was taken
         self._check_lock = check_lock
         self._written: dict[int, dict[str, Any]] = {}  # each running trial's user attributes
         self._synced_at = time.monotonic()
@@ -140,6 +141,7 @@ class Writer:
     def rewrite(self, sweep: Sweep, records: Sequence[TrialRecord], attributes: Mapping[str, Any]) -> None:
         """Replace the journal by one that holds these records, and open that."""
         old, path = Study(JournalReader(self.folder / JOURNAL)), self.folder / f"{JOURNAL}.new"
+        before = self.sweep, self._space
         self.sweep, self._space = sweep, _study_space(sweep, records)
         head = [new_study(sweep), *(_user_attribute(*item) for item in {**old.user_attributes, **attributes}.items())]
         head += [_system_attribute(*item) for item in old.system_attributes.items() if not item[0].startswith(EXCUSED)]
@@ -149,6 +151,10 @@ class Writer:
             draft.append_logs(head)
             for record in records:
                 draft.append_logs([self._new_trial(record, old.attachments.get(record.number, {}))])
+        except OSError:
+            path.unlink()
+            self.sweep, self._space = before
+            raise
         finally:
             draft.close()
         path.replace(self.folder / JOURNAL)

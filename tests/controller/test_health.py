@@ -76,3 +76,9 @@ def test_failed_trials_can_be_run_again(drive):
     with open_writer(drive.folder, stored.sweep) as writer:
         assert retry_failed(writer) == 1
     assert cells(drive(budget={"trials": 4})) == [1, 2, 4]
+
+
+def test_an_outage_is_noticed_when_no_gpu_has_three_failures(drive):
+    with pytest.raises(SweepError, match="which worked before"):
+        drive(lambda job: failing(job) if job.number >= 12 else slowly(job), slots=12, gpus=True, **TWENTY)
+    assert cells(drive(**TWENTY)) == list(range(20))

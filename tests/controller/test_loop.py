@@ -255,3 +255,31 @@ def test_the_setting_with_the_best_mean_keeps_its_files(drive):
     keys = {"command": "echo ${sweep.seed} ${x}", "space": {"x": [1, 2]}, "seeds": 2}
     drive(saving(lambda job: values[x_of(job), int(job.command[1])]), disk={"keep_best": 1, "bulky": "1 KB"}, **keys)
     assert [record.params for record in with_weights(drive)] == [{"x": 2}]
+
+
+def test_a_setting_with_a_failed_seed_does_not_cost_the_winner_its_files(drive):
+    def script(job):
+        return crashing(job) if job.command[1:] == ("0", "2") else saving(lambda _: x_of(job) % 2 * x_of(job))(job)
+
+    space = {"seed": [0, 1, 2], "x": [1, 2, 3]}
+    drive(script, command="echo ${seed} ${x}", space=space, disk={"keep_best": 1, "bulky": "1 KB"})
+    assert {"x": 1, "seed": 0} in [record.params for record in with_weights(drive)]
+
+
+def test_a_trial_that_continues_counts_the_time_of_its_earlier_run(drive):
+    def script(job):
+        yield 90 if job.number == 0 else 10
+        yield from losing_worker(job) if job.number == 0 else ()
+        yield Finished(job.number, "complete", value=1.0, matches=("loss",))
+
+    assert drive(script, resume=True).records[1].seconds == 100
+
+
+def test_no_checkpoint_goes_on_after_an_accepted_change(drive):
+    def stop():
+        return "enough" if len(drive.backend.jobs) == 2 else None
+
+    keys = {"command": "echo ${wd} ${x}", "resume": True}
+    drive(stop=stop, space={"wd": 0.1, "x": [1, 2]}, **keys)
+    _, stopped, again = drive(space={"wd": 0.9, "x": [1, 2]}, accept=True, **keys).records
+    assert (again.retry_of, again.folder == stopped.folder) == (1, False)

@@ -4,8 +4,10 @@ import pytest
 
 import sweeps
 from sweeps import SpecError
+from sweeps.history import opening
 from sweeps.store.requests import Mailbox, Request
 from tests.controller.conftest import cells, completing, outcomes, x_of
+from tests.controller.test_edits import printing
 
 
 @pytest.fixture
@@ -132,3 +134,31 @@ def test_only_a_running_sweep_can_be_stopped_or_reloaded(drive, function):
     drive()
     with pytest.raises(SpecError, match="is not running"):
         function(drive.folder)
+
+
+def test_a_queued_setting_that_no_longer_fits_is_dropped_with_a_warning(drive):
+    drive(command="echo ${wd} ${x}", space={"wd": 1, "x": [1]})
+    sweeps.add(drive.folder, x=7)
+    assert cells(drive(command="echo ${wd} ${x}", space={"wd": [1, 2], "x": [1]}, accept=True)) == [1, 1]
+    assert any("no longer fits" in said for said in drive.listener.said)
+
+
+def test_a_requirement_that_a_reload_adds_holds_for_the_running_trials(drive, monkeypatch):
+    monkeypatch.setattr("sweeps.controller.loop.POLL_SECONDS", 1e-9)
+
+    def text(job):
+        if job.number == 1:
+            drive.keys["require"] = ["acc > 0.5"]
+            Mailbox(drive.folder).post(Request("reload"))
+        return f"epoch 1 loss: {x_of(job)} acc: 0.9\n"
+
+    assert [record.values for record in drive(printing(text), space={"x": [1, 2]}).records] == [{"acc": 0.9}] * 2
+
+
+def test_a_request_that_comes_while_the_controller_starts_is_answered(drive):
+    names = []
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(opening, "_repair", lambda _: names.append(Mailbox(drive.folder).post(Request("drain"))))
+        assert drive().records == []
+    assert Mailbox(drive.folder).take_answer(names[0])[0] is True

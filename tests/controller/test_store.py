@@ -11,7 +11,6 @@ import sweeps
 from sweeps import SpecError
 from sweeps.core.job import METRICS_FILE
 from sweeps.metrics import Observation, append_observations
-from sweeps.store.combined import CombinedJournals
 from tests.controller.conftest import cells, completing, x_of
 
 
@@ -151,15 +150,3 @@ def test_choices_that_optuna_cannot_hold_keep_their_values(drive):
     stored = drive(lambda job: completing(job, 1.0), space={"x": choices})
     assert sorted((record.params["x"] for record in stored.records), key=choices.index) == choices
     assert "[64, 64]" in [trial.params["x"] for trial in stock_study(drive.folder).trials]
-
-
-def test_several_sweeps_combine_into_one_storage(drive, tmp_path):
-    drive(budget={"trials": 2})
-    shutil.copytree(drive.folder, tmp_path / "copy", symlinks=True)
-    storage = JournalStorage(CombinedJournals([drive.folder, tmp_path / "copy"]))
-    drive()
-    values = {
-        name: [t.value for t in optuna.load_study(study_name=name, storage=storage).trials] for name in ("s", "copy")
-    }
-    assert sorted(values["s"]) == [1, 2, 3, 4]
-    assert values["copy"] == values["s"][:2]

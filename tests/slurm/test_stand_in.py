@@ -12,13 +12,13 @@ from sweeps.execution.slurm_backend.commands import QueuedJob, request
 from sweeps.execution.slurm_backend.endings import explained
 
 PROGRAMS = {
-    "sinfo": "echo 'n1|main*|(null)'",
+    "sinfo": "echo 'n1|main*|(null)'; echo 'n2|main*|(null)'",
     "scancel": "true",
-    "squeue": 'for job in "$SITE"/slurm/*; do [ ! -s "$SITE/ran" ] || echo "7|$STATE|N/A|None|$job"; done',
+    "squeue": 'for job in "$SITE"/slurm/*; do [ ! -s "$SITE/ran" ] || echo "7|$STATE|N/A|None|n1|$job"; done',
     "sbatch": """
         echo >>"$SITE/asked"
         if [ $(wc -l <"$SITE/asked") -le "$REFUSALS" ]; then echo "sbatch: error: $REASON" >&2; exit 1; fi
-        sh >/dev/null 2>&1; echo >>"$SITE/ran"; echo '7;cluster'
+        [ "$STATE" = FAILED ] || sh >/dev/null 2>&1; echo >>"$SITE/ran"; echo '7;cluster'
     """,
 }
 
@@ -29,10 +29,12 @@ def run(tmp_path, monkeypatch):
         (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    for name, value in {"SITE": tmp_path, "STATE": "FAILED", "REFUSALS": 0}.items():
+        monkeypatch.setenv(name, str(value))
     monkeypatch.setattr(slurm_backend, "SOONEST", 0.01)
 
     def one_job(script="echo loss: 1", state="COMPLETED", refusals=0, reason=""):
-        for name, value in {"SITE": tmp_path, "STATE": state, "REFUSALS": refusals, "REASON": reason}.items():
+        for name, value in {"STATE": state, "REFUSALS": refusals, "REASON": reason}.items():
             monkeypatch.setenv(name, str(value))
         events = []
         with slurm_backend.open_slurm_backend(tmp_path, {}, None, False) as backend:
@@ -55,6 +57,19 @@ def test_a_full_queue_waits_and_says_so(run, tmp_path):
 def test_another_refusal_is_not_the_settings_fault(run):
     [finished] = run(refusals=1, reason="Invalid account")
     assert (finished.outcome, finished.lost, "Invalid account" in finished.cause) == ("interrupted", False, True)
+
+
+def test_a_node_on_which_a_job_cannot_start_is_set_aside(run, monkeypatch):
+    monkeypatch.setattr(slurm_backend, "FILE_DELAY", 0)
+    notice, finished = run(state="FAILED")
+    assert ("n1 is set aside" in notice.message, finished.outcome, finished.blameless) == (True, "interrupted", True)
+
+
+def test_an_error_in_the_controller_leaves_the_jobs_alone(run, tmp_path):
+    with pytest.raises(OSError, match="full"), slurm_backend.open_slurm_backend(tmp_path, {}, None, False) as backend:
+        backend.submit(Job(0, ("true",), str(tmp_path), str(tmp_path / "trials/0"), Objective("loss")))
+        raise OSError("full")
+    assert [path.read_text() for path in tmp_path.glob("slurm/*/stops.jsonl")] == [""]
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sweeps.core.errors import SpecError
-from sweeps.core.events import Event, Finished, Notice, Started, StopReason
+from sweeps.core.events import Event, Finished, Notice, Progress, Started, StopReason
 from sweeps.core.job import Job, Resources
 from sweeps.execution.backend import Backend
 from sweeps.execution.slurm_backend import commands, endings
@@ -36,6 +36,7 @@ class _Tracked:
     submission: Future[str] | None = None  # while sbatch runs
     id: str | None = None
     has_started: bool = False
+    reached: int = 0  # values of the objective
     parts: dict[int, Finished] = field(default_factory=dict)  # by rank
     stopped_for: StopReason | None = None
     cancel_at: float | None = None
@@ -48,14 +49,21 @@ class _Tracked:
 def open_slurm_backend(
     folder: Path, options: Options, parallel: int | None, continues: bool
 ) -> Iterator["SlurmBackend"]:
-    """Leaving cancels the jobs that are left. `continues` says that a rerun starts from the trainer's checkpoint."""
+    """`continues` says that a rerun starts from the trainer's checkpoint.
+
+    Leaving cancels the jobs that are left, except after an error: the next run then picks them up.
+    """
     backend = SlurmBackend(folder, options, parallel, continues)
+    has_failed = False
     try:
         yield backend
-    except SlurmError as error:
-        raise SpecError(f"Slurm refuses: {error}") from None
+    except Exception as error:
+        has_failed = True
+        if isinstance(error, SlurmError):
+            raise SpecError(f"Slurm refuses: {error}") from None
+        raise
     finally:
-        backend.close()
+        backend.close(leave_jobs=has_failed)
 
 
 def stop_unattended(folder: Path, number: int | None) -> int:
@@ -83,7 +91,7 @@ class SlurmBackend(Backend):
         self._done: list[_Tracked] = []  # reported; their files stay until the controller has stored that
         self._leaving: set[str] = set()  # ids of reported jobs that Slurm may still list as running
         self._excluded: list[str] = []
-        self._metrics: dict[str, object] = {}  # at each trial folder's last time limit
+        self._reached: dict[str, tuple[int, object]] = {}  # how far each trial's folder has come in earlier jobs
         self._events: list[Event] = []
         self._slurm = ThreadPoolExecutor(1)  # its programs can be slow. In order, so a listing has all earlier jobs
         self._listing: tuple[Future[dict[str, QueuedJob]], list[_Tracked]] | None = None
@@ -138,7 +146,11 @@ class SlurmBackend(Backend):
         listed = commands.queue() if exchanges else {}
         for exchange in exchanges:
             job, queued = wanted.get(exchange.number), listed.get(str(exchange.path))
-            if job and job.number not in self._jobs and (queued or exchange.text(events_file(0))):
+            if (
+                job
+                and job.number not in self._jobs
+                and (queued or exchange.text(events_file(0)) or exchange.text(STOPS))
+            ):
                 reason = next((stop.reason for stop in reversed(exchange.receive(STOPS))), None)
                 self._jobs[job.number] = _Tracked(job, exchange, id=queued.id if queued else "?", stopped_for=reason)
                 self._note(self._jobs[job.number], queued)
@@ -175,9 +187,11 @@ class SlurmBackend(Backend):
         events, self._events = self._events, []
         return events
 
-    def close(self) -> None:
+    def close(self, leave_jobs: bool = False) -> None:
         """Returns when the queue holds none of the jobs that this run submitted or took over."""
         self._slurm.shutdown()
+        if leave_jobs:
+            return
         left, deadline = {str(one.exchange.path): one for one in self._jobs.values()}, time.monotonic() + LATEST
         for number in self._jobs:
             self.stop(number, "interrupted")
@@ -262,6 +276,7 @@ class SlurmBackend(Backend):
                     tracked.parts[rank] = event
                 elif rank == 0:
                     tracked.has_started |= isinstance(event, Started)
+                    tracked.reached = event.points[-1].position + 1 if isinstance(event, Progress) else tracked.reached
                     self._events.append(event)
 
     def _ending(self, tracked: _Tracked) -> Finished | None:
@@ -285,8 +300,12 @@ class SlurmBackend(Backend):
             return None
         if is_whole and not cut and not endings.needs_slurms_word(finished, cut):
             return finished
-        has_gained = self._metrics.get(tracked.job.folder) != repr(finished.metrics)
-        self._metrics[tracked.job.folder] = repr(finished.metrics)
+        # Without a curve, other last values are the only sign that it got further.
+        reached, metrics = self._reached.get(tracked.job.folder, (0, {}))
+        has_gained = tracked.reached > reached or (
+            not tracked.reached and finished.metrics != metrics and not finished.restarted
+        )
+        self._reached[tracked.job.folder] = max(reached, tracked.reached), finished.metrics
         _log.debug("trial %d: %s, cut by %r", number, tracked.queued, cut)
         return endings.explained(finished, tracked.queued, cut, self._continues and has_gained)
 
@@ -295,6 +314,9 @@ class SlurmBackend(Backend):
         if tracked.has_started:
             return Finished(number, "interrupted", cause=f"Slurm job {tracked.id} went away", tail=tail, lost=True)
         why = tail.splitlines()[-1] if tail else f"does every node see {self._folder}, and this Python?"
-        return Finished(
-            number, "crashed", cause=f"Slurm job {tracked.id} ended before the command started: {why}", tail=tail
-        )
+        cause, queued = f"Slurm job {tracked.id} ended before the command started: {why}", tracked.queued
+        is_nodes_fault = queued is not None and queued.state == "FAILED" and queued.nodes in self._nodes
+        if queued and is_nodes_fault and (queued.nodes in self._excluded or self.exclude(queued.nodes)):
+            self._events.append(Notice(f"Node {queued.nodes} is set aside. {cause}"))
+            return Finished(number, "interrupted", cause=cause, tail=tail, blameless=True)
+        return Finished(number, "interrupted", cause=cause, tail=tail)

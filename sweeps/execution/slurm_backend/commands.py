@@ -53,6 +53,7 @@ class QueuedJob:
     state: str
     reason: str
     was_preempted: bool
+    nodes: str = ""
 
     @property
     def has_ended(self) -> bool:
@@ -88,11 +89,12 @@ def call(*words: str, script: str = "") -> str:
 
 def queue() -> dict[str, QueuedJob]:
     """This user's jobs, by their working directories."""
-    fields = "JobID:|,State:|,PreemptTime:|,Reason:|,WorkDir:"
+    fields = "JobID:|,State:|,PreemptTime:|,Reason:|,NodeList:|,WorkDir:"
     listing = call("squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}", f"--Format={fields}")
-    rows = (row for line in listing.splitlines() if len(row := line.split("|", 4)) == 5)
+    rows = (row for line in listing.splitlines() if len(row := line.split("|", 5)) == 6)
     return {
-        folder: QueuedJob(job, state, reason, preempted.isdecimal()) for job, state, preempted, reason, folder in rows
+        folder: QueuedJob(job, state, reason, preempted.isdecimal(), on)
+        for job, state, preempted, reason, on, folder in rows
     }
 
 
