@@ -12,7 +12,8 @@ from sweeps.preflight.probe_runs import Lab, as_glob
 from sweeps.sweep_file.init import Trainer
 
 _CHECKPOINT = re.compile(r"(?i)\.(pth?|ckpt|pth\.tar|safetensors|pkl|npz|keras|h5)$|ckpt|checkpoint|state|last")
-_NO_CHECKPOINT = re.compile(r"(?i)best|\.(log|txt|csv|ya?ml|tmp)$|tfevents|wandb")
+_NO_CHECKPOINT = re.compile(r"(?i)best|final|\.(log|txt|csv|ya?ml|tmp)$|tfevents|wandb")
+_NUMBERED = re.compile(r"(?i)(checkpoint|ckpt|(global_)?step|epoch)[-_=]?(epoch|step)?\d+(\.\w+)?")
 _RESUMES = re.compile(r"(?i)(auto_?)?resume(_from|_path|_training)?(_checkpoint|_ckpt)?|(.*\.)?ckpt_path|continue")
 _MOST_TRIES = 3
 
@@ -46,14 +47,19 @@ def _keeps_what_it_learnt(paused: Run, resumed: Run) -> bool:
     return bool(after) and abs(after[0] - before[-1]) <= abs(after[0] - before[0])
 
 
+def checkpoint_glob(files: Sequence[str]) -> str | None:
+    """Of the files that a run left, oldest first. The newest may be the finished model, which a paused run lacks."""
+    paths = list(map(PurePosixPath, reversed(files)))
+    saved = [path for path in paths if _CHECKPOINT.search(str(path)) and not _NO_CHECKPOINT.search(path.name)]
+    numbered = [one for path in saved for one in (*path.parents, path) if _NUMBERED.fullmatch(one.name)]
+    named = [path for path in saved if re.search(r"(?i)last|latest", path.name)]
+    likely = [path for path in saved if re.search(r"(?i)ckpt|checkpoint", path.name)]
+    return next((as_glob(str(path)) for path in (*named, *numbered, *likely, *saved)), None)
+
+
 def _ways(trainer: Trainer, files: Sequence[str]) -> Iterator[Any]:
-    saved = [file for file in files if _CHECKPOINT.search(file) and not _NO_CHECKPOINT.search(file.rpartition("/")[2])]
-    if not saved:
+    if not (pattern := checkpoint_glob(files)):
         return
-    newest = PurePosixPath(next((file for file in saved if "last" in file.rpartition("/")[2]), saved[-1]))
-    whole = next((folder for folder in newest.parents if re.fullmatch(r"\D+[-_]\d+", folder.name)), newest)
-    whole = whole if re.search(r"(?i)checkpoint|ckpt|step|epoch", whole.name) else newest
-    pattern = as_glob(str(whole))
     for setting in trainer.settings():
         value = "resume" if setting.key == "init_from" else "${sweep.checkpoint}"
         if setting.words and not setting.is_guess and (_RESUMES.fullmatch(setting.key) or setting.key == "init_from"):

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from sweeps.preflight.probe_resume import checkpoint_glob
 from sweeps.sweep_file.init import launchers
 from sweeps.sweep_file.init.options import options_in_help
 from sweeps.sweep_file.load import load_spec
@@ -306,3 +307,17 @@ def test_help(text, name):
     assert list(options) == ["base_lr", "amp"]
     assert (options["base_lr"].names[0], options["base_lr"].default) == (name, 0.01)
     assert (options["base_lr"].takes_value, options["amp"].takes_value) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("files", "glob"),
+    [
+        ("o/checkpoint-5/optimizer.pt o/model.safetensors o/trainer_state.json", "o/checkpoint-*"),
+        ("checkpoints/last.ckpt checkpoints/epoch_003.ckpt train.log", "checkpoints/last.ckpt"),
+        ("s/1225_0930/checkpoint-epoch7.pth s/1225_0930/model_best.pth", "s/*/checkpoint-epoch*.pth"),
+        ("o/ckpt.pt o/model.pt", "o/ckpt.pt"),
+        ("checkpoints/log.txt final.pt", None),
+    ],
+)
+def test_which_files_are_the_checkpoint(files, glob):
+    assert checkpoint_glob(files.split()) == glob
