@@ -51,7 +51,8 @@ def test_the_buttons_add_cancel_and_drain(page, dashboard):
         page.goto(dashboard.report("steered", key=False))
         expect(page.locator("#locked")).to_be_visible()
         expect(page.locator("#add")).to_be_disabled()
-        page.goto(dashboard.report("steered"))
+        page.goto(f"http://{dashboard.host}/report/#token={dashboard.token}")
+        page.click("text=steered")
         page.click("#add")
         assert dashboard.token not in page.url
         page.get_by_label("lr", exact=True).fill(MARKUP)
