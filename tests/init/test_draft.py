@@ -234,6 +234,13 @@ def test_launchers(drafted, monkeypatch, given, written, gpus):
     loaded(plan)
 
 
+def test_processes_stay_as_they_are_where_there_is_no_gpu(drafted, monkeypatch):
+    monkeypatch.setattr(launchers.shutil, "which", lambda name: None)
+    command = "torchrun --standalone --nproc_per_node 2 t.py --lr 0.1"
+    assert "resources" not in drafted(command).spec
+    assert "--nproc_per_node ${sweep.gpus}" in drafted(f"CUDA_VISIBLE_DEVICES=0,1 {command}").spec["command"]
+
+
 def test_a_secret_stays_out_of_the_file(drafted, tmp_path):
     secret = "hf_" + "a1" * 15
     plan = drafted(f"HF_TOKEN={secret} run --lr 0.1 --hub_token {secret} --tokenizer bert-base-uncased-tiny")

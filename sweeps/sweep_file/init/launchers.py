@@ -44,7 +44,7 @@ def share_gpus(command: UserCommand, source: Source, notes: list[str]) -> dict[s
     launcher = [os.path.basename(word) for word in command.words[: command.script]]
     for pattern, port in _PORTS.items():
         if any(re.fullmatch(pattern, word) for word in launcher):
-            resources |= _launcher(command, port)
+            resources |= _launcher(command, port, bool(resources.get("gpus")), notes)
             break
     for slot in command.slots() if "CUDA_VISIBLE_DEVICES" not in source.main else ():
         named = re.fullmatch(r"(cuda:)?\d+(,\d+)*", slot.text)
@@ -57,7 +57,7 @@ def share_gpus(command: UserCommand, source: Source, notes: list[str]) -> dict[s
     return {key: amount for key, amount in resources.items() if amount != 1}
 
 
-def _launcher(command: UserCommand, port: str) -> dict[str, int]:
+def _launcher(command: UserCommand, port: str, has_gpus: bool, notes: list[str]) -> dict[str, int]:
     resources = {}
     slots = list(command.slots(of_launcher=True))
     for slot in reversed(slots):
@@ -73,9 +73,13 @@ def _launcher(command: UserCommand, port: str) -> dict[str, int]:
         if slot.key in ("nproc_per_node", "num_processes") and slot.text.isdigit():
             nodes = resources.get("nodes", 1) if slot.key == "num_processes" else 1
             # Where there is no GPU, the processes may be meant for the CPU.
-            if "gpus" in resources or shutil.which("nvidia-smi"):
+            if has_gpus or "gpus" in resources or shutil.which("nvidia-smi"):
                 resources["gpus"] = max(int(slot.text) // nodes, 1)
                 command.put(slot, "${sweep.gpus}" if nodes == 1 else slot.text)
+            elif int(slot.text) > 1:
+                notes.append(
+                    f"There is no GPU here. If its {slot.text} processes need one each, say so in `resources`."
+                )
     if "--standalone" not in command.words and not any("${sweep.port}" in word for word in command.words):
         at = command.script - (command.words[command.script - 1] in ("-m", "--module"))
         command.words[at:at] = [port, "${sweep.port}"]
