@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 from sweeps import scrape
@@ -61,9 +62,8 @@ def compare_generated_text(path, lines):
 
     def seconds(line):
         path.write_text("".join(line(step) + "\n" for step in range(lines)))
-        start = time.process_time()
         assert len(scrape(path).series[0].values) >= lines // 100
-        return time.process_time() - start
+        return min(timeit.repeat(lambda: scrape(path), "gc.enable()", time.process_time, repeat=2, number=1))
 
     def text():
         return " ".join(rng.choices(words, k=14))
@@ -75,6 +75,7 @@ def compare_generated_text(path, lines):
     for name, line in {
         "generated text": lambda step: text() if step % 100 else f"step {step} loss 0.5",
         "text after a metric": lambda step: f"step {step} loss {rng.random():.4f} sample: {text()}",
+        "the same with no label": lambda step: f"step {step} loss {rng.random():.4f} {text()}",
     }.items():
         spent = seconds(line)
         print(

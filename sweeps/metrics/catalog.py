@@ -1,6 +1,7 @@
 """The series seen so far: what each is called, and which of them a user's words mean."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -128,8 +129,8 @@ class Catalog:
 
 @lru_cache(maxsize=16384)
 def _letters(label: str) -> str:
-    """The same for `mAP@.5` and `map_0.5`."""
-    return "".join(words(_LEADING_ZERO.sub("", label)))
+    """The same for `mAP@.5` and `map_0.5`, and for `R²` and `r2`."""
+    return "".join(words(_LEADING_ZERO.sub("", unicodedata.normalize("NFKC", label))))
 
 
 def _plainly(label: str) -> list[str]:

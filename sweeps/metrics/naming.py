@@ -56,11 +56,23 @@ def other_readings(
             f"{metric!r} is taken for {name}, but may mean {' or '.join(others[:3])}. "
             "`sweep scrape LOG` shows the lines of each; name the one that you mean"
         )
+    elif not is_spelt_out and len(values) == 1 and _trains_after(own, list(known.values()), series):
+        warnings.append(f"{metric!r} is taken for {name}, whose only value was printed before training")
     if not is_spelt_out and own.is_of_held_out_batches and not own.label.endswith("_avg"):
         warnings.append(f"{metric!r} is taken for {name}, whose last value may be one batch's, not the whole set's")
     if split_label(metric)[0] == "train" and not own.phase and not is_loss(own.label):
         warnings.append(f"{metric!r} is taken for {name}, whose lines do not say that they are of training")
     return warnings
+
+
+def _trains_after(own: SeriesEntry, entries: list[SeriesEntry], series: Mapping[str, Sequence[float]]) -> bool:
+    """Whether every curve of its source began later. `entries` are in the order of their first values."""
+    curves = [
+        index
+        for index, one in enumerate(entries)
+        if (one.source, one.place) == (own.source, own.place) and one.is_counted and len(series[one.name]) > 2
+    ]
+    return bool(curves) and curves[0] > entries.index(own)
 
 
 def contenders(recorded: str, matches: Sequence[str]) -> tuple[str, ...]:

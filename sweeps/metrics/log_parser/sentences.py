@@ -63,6 +63,7 @@ _COMPARISON = re.compile(
     rf"|(?:best|previous|prev)?[: ]*{DECIMAL}%? *(?:-+>|→) *{DECIMAL}.*"
 )
 _PHASE_AT_END = re.compile(r"(?i)\W*(?:(?:on|for|in) (?:the )?)?(\w+)(?: (?:set|data|split))?\W*")
+_ASIDE_ENDS = re.compile(rf"[a-z ]{{0,12}}\) ?[:=]( *{ANY})?")
 _PHASE_AFTER = re.compile(r" ?\((\w+)\)(?! ?[:=]| [^\W\d])")
 _IDENTIFYING = word_set("class task client layer level stage agent domain output dataloader label region")
 _RANK_WORDS = {"rank", "worker", "gpu", "process", "proc", "node", "replica"}
@@ -109,13 +110,11 @@ class _Sentence:
         after = self._text[tail.start() : tail.start() + 3]
         if before.endswith("_") or before.rfind("@[") > before.rfind("]"):
             return True
-        aside = re.search(r"(\w+) ?\([^():=]*[a-z] $", before)
-        if (
-            aside
-            and is_metric(aside[1])
-            and re.match(r"[a-z ]{0,12}\) ?[:=]", self._text[tail.start() : tail.start() + 16])
-        ):
-            return True  # `loss (mean of the last 100): 0.3`
+        aside = re.search(r"([^\W\d]\w*) ?\(([^():=]*[a-z] )?$", before)
+        if aside and (end := _ASIDE_ENDS.match(self._text, tail.start())):
+            is_counter = any(map(counter_kind, words(aside[0]))) or phase_in(aside[1])
+            if (is_metric(aside[1]) and aside[2]) or (end[1] and not (is_counter or is_decimal(mark))):
+                return True  # `loss (mean of the last 100): 0.3`, `avg(100): 0.3`
         if re.search(r"(?i)(?:\btop|@) *$", before) and re.match(rf"\)? *(?:[:=]|[^\W\d]|{DECIMAL})", after):
             return True
         if re.match(r"[A-Za-z][ _]", after) and not (tail[0] or is_decimal(mark) or before.rstrip()[-1:] in (":", "=")):
