@@ -5,7 +5,7 @@ command: >-
 variants: configs/digits.yaml
 derive: [lr, batch_size]
 space:
-  lr_warmup_epochs: [0, 1, 3, 9]  # the variants stop at 3, which may be too short
+  lr_warmup_epochs: [0, 3]  # with or without; warmup.yaml compares lengths
 compare: [batch_size]
 objective: {metric: valid/acc, goal: maximize}
 repeats: 3
