@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import sweeps
+from sweeps.store import open_sweep
 from sweeps.store.folder import FORMAT_VERSION
 
 STORED = Path(__file__).with_name("stored")
@@ -24,15 +25,32 @@ def trials_now(cli, expected):
     return [{key: row[key] for key in then} for then, row in zip(expected, rows, strict=False)]
 
 
-def test_it_opens_whole(cli, tmp_path, expected):
+def test_it_opens_whole_and_unchanged(cli, tmp_path, expected):
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     assert trials_now(cli, expected) == expected
     result = sweeps.load("kept", tmp_path / "results")
     assert [trial.user_attrs["outcome"] for trial in result.study.trials] == [row["outcome"] for row in expected]
+    assert json.loads(cli("status", "kept", "--json").stdout)["state"] == "finished"
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+@pytest.mark.parametrize("expected", ["v1"], indirect=True)
+def test_version_1_has_its_curves_winners_and_imports(cli, tmp_path, expected):
+    result = sweeps.load("kept", tmp_path / "results")
     assert result.study.trials[2].intermediate_values == {0: 0.25, 1: 0.5, 2: 0.75}
     assert list(result.curves().query("trial == 2 and series == 'loss'")["value"]) == [0.75, 0.5, 0.25]
     assert list(result.best()["value"]) == pytest.approx([0.749, 0.7515])
     assert "no luck" in cli("logs", "kept", 5).stdout
     assert "epochs is 9, not 4" in cli("report", "kept").stdout
+
+
+@pytest.mark.parametrize("expected", ["v2"], indirect=True)
+def test_version_2_has_its_pauses_requirements_and_excuses(tmp_path, expected):
+    records = open_sweep("kept", tmp_path / "results").records
+    assert (records[10].pauses, [point.epoch for point in records[10].curve]) == (4, list(range(1, 13)))
+    assert (records[4].values, "train.sh" in records[4].evidence.code) == ({"loss": 0.25}, True)
+    assert (records[1].kind, records[11].superseded, records[15].retry_of) == ("added", True, 11)
+    assert list(sweeps.load("kept", tmp_path / "results").best()["trial"]) == [4]
 
 
 def test_its_sweep_file_continues_it(cli, tmp_path, expected):
