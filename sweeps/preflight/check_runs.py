@@ -54,6 +54,12 @@ class Run:
         pairs = (pair for name in names for pair in zip(self.series[name], other.series[name], strict=False))
         return [pair for pair in pairs if not all(map(math.isnan, pair))]
 
+    def repeated_in(self, again: "Run") -> "Run":
+        """With only the series that an equal run gave exactly again. A speed among the others hides any effect."""
+        alone = (dataclasses.replace(self, series={name: values}) for name, values in self.series.items())
+        exact = (run for run in alone if len(pairs := run.beside(again)) > 2 and all(a == b for a, b in pairs))
+        return dataclasses.replace(self, series={name: values for run in exact for name, values in run.series.items()})
+
 
 def usual_settings(sweep: Sweep) -> list[Params]:
     """Settings that ought to work, the likeliest first: the user's own, the middle, then lower values."""

@@ -100,6 +100,8 @@ def reaches(key: str, before: Run, after: Run, again: Run | None, usual: Run) ->
             parsed = ", although the trainer reports it" * is_logged
             return False, f"{key}={listed(given)} gave identical results{parsed}"
         return (True, "") if is_logged else (None, f"{key}={listed(given)} gave the same results so far")
+    if again and before is usual and any(a != b for a, b in usual.repeated_in(again).beside(after)):
+        return True, ""
     noise = [abs(a - b) for a, b in usual.beside(again)] if again else []
     effect = max((abs(a - b) for a, b in pairs), default=0)
     if is_logged or (noise and not effect <= max(noise) * (5 if len(noise) > 2 else 50)):

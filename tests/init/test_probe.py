@@ -89,6 +89,13 @@ def test_a_config_value_that_the_trainer_ignores(probed):
     assert spec["command"] == "python t.py --config c.yaml --learning-rate ${learning_rate}"
 
 
+def test_a_speed_that_varies_hides_no_effect(project):
+    source = "import random, sys\nlr = float(sys.argv[2])" + LOOP + "    print('SPS:', random.randrange(10**6))"
+    project({"t.py": source})
+    _, report = probe_trainer(Trainer(["python t.py --lr 0.1"], (), None, None), 600, lambda _: True, lambda _: None)
+    assert {check.name: check.ok for check in report.checks}["parameters"] is True
+
+
 def test_a_default_that_the_script_replaces(probed):
     source = (
         "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--lr', type=float, default=0.5)\n"
