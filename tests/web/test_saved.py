@@ -104,6 +104,8 @@ def test_curves_stay_legible_and_show_each_points_value(page, mixed):
     assert figure.evaluate("node => node.layout.yaxis.range[1]") < 10
     figure.evaluate("node => Plotly.Fx.hover(node, [{curveNumber: 0, pointNumber: 1}])")
     expect(figure.locator(".hovertext")).to_have_text(f"trial {best.number}epoch 2loss {best.curve[1].value:.6g}")
+    # plotly.js times a double click itself, and a busy machine is too slow for it.
+    figure.evaluate("node => { node._context.doubleClickDelay = 60000 }")
     figure.dblclick(position={"x": 300, "y": 100})
     page.wait_for_function("document.getElementById('figure-curves').layout.yaxis.range[1] > 1e9")
 
