@@ -105,9 +105,9 @@ def test_curves_stay_legible_and_show_each_points_value(page, mixed):
     figure.evaluate("node => Plotly.Fx.hover(node, [{curveNumber: 0, pointNumber: 1}])")
     expect(figure.locator(".hovertext")).to_have_text(f"trial {best.number}epoch 2loss {best.curve[1].value:.6g}")
     # plotly.js times a double click itself, and a busy machine is too slow for it.
-    figure.evaluate("node => { node._context.doubleClickDelay = 60000 }")
-    figure.dblclick(position={"x": 300, "y": 100})
-    page.wait_for_function("document.getElementById('figure-curves').layout.yaxis.range[1] > 1e9")
+    figure.evaluate("node => { node._context.doubleClickDelay = 60000; Plotly.Fx.unhover(node) }")
+    figure.dblclick(position={"x": 420, "y": 100})  # between two epochs
+    page.wait_for_function("document.getElementById('figure-curves').layout.yaxis.range[1] > 1e9", timeout=30_000)
 
     page.select_option("#metric", "acc")
     page.select_option("#unit", "step")

@@ -57,7 +57,12 @@ function watch(node) {
   sight.observe(node);
   widths.observe(node);
   node.append(el("button", { class: "unzoom", "data-unzoom": true, hidden: true }, "Reset the zoom"));
-  node.on("plotly_click", ({ points: [point] }) => point.customdata != null && openTrial(point.customdata));
+  let opening; // it waits, because the click may be half of a double click
+  node.on("plotly_click", ({ points: [point] }) => {
+    clearTimeout(opening);
+    if (point.customdata != null) opening = setTimeout(openTrial, 350, point.customdata);
+  });
+  node.on("plotly_doubleclick", () => clearTimeout(opening));
   node.on("plotly_relayout", (changes) => {
     if (!Object.keys(changes).some((key) => /^[xy]axis/.test(key))) return;
     node.isZoomed = true;
