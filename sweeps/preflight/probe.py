@@ -109,7 +109,8 @@ class _Probe:
         trainer = self._trainer
         trainer.metrics = {"wandb": True} if re.search(r"\bwandb\b|WandbLogger", trainer.source.text) else {}
         run = self._try("Running your command")
-        redirects = ["itself", "inside", "never"]
+        is_about_files = re.search(r"(?i)exist|director|folder|no such|empty|path|sweep-", run.record.cause)
+        redirects = ["itself", "inside", "never"] if is_about_files else ["never"]
         for _ in range(_MOST_ROUNDS):
             if not _is_broken(run) or self._lab.left < run.record.seconds:
                 break
