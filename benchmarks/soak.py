@@ -22,7 +22,7 @@ from instant import SWEEP, prepare
 
 import sweeps
 from sweeps.core.trial import TrialRecord
-from sweeps.store.reader import Follower
+from sweeps.store.reader import SweepFollower
 
 EPOCHS = 8
 TRAINER = f"""
@@ -55,7 +55,7 @@ class Soak:
         self.run: psutil.Popen | None = None
         self.node: psutil.Popen | None = None
         self.options: list[str] = []
-        self.follower, self.added = Follower(self.results), 100_000
+        self.follower, self.added = SweepFollower(self.results), 100_000
 
     def records(self) -> list[TrialRecord]:
         return self.follower.read().records if (self.results / "sweep.yaml").exists() else []

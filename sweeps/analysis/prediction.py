@@ -41,7 +41,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Prediction:
+class SizePrediction:
     at: dict[str, Any]
     params: dict[str, Estimate]
     objective: Estimate
@@ -56,7 +56,7 @@ class Prediction:
         }
 
 
-def predict(findings: Findings, values: Mapping[str, Any]) -> Prediction:
+def predict(findings: Findings, values: Mapping[str, Any]) -> SizePrediction:
     """Values may be text. Raises SpecError for bad ones, and SweepError where the trials cannot tell."""
     return _Predictor(findings, _checked(findings, values)).predict()
 
@@ -111,7 +111,7 @@ class _Predictor:
         self._random = np.random.default_rng(3)
         self._warnings: list[str] = []
 
-    def predict(self) -> Prediction:
+    def predict(self) -> SizePrediction:
         design = self._design([best.group for best in self._winners])
         if design is None:
             raise SweepError(
@@ -126,7 +126,9 @@ class _Predictor:
         objective = self._objective()
         if not self._sweep.permits({**self._at, **{key: one.value for key, one in params.items()}}):
             self._warnings.append("These settings break one of the sweep's constraints.")
-        return Prediction(self._at, params, objective, self._warnings, [one.message for one in self._findings.doubts])
+        return SizePrediction(
+            self._at, params, objective, self._warnings, [one.message for one in self._findings.doubts]
+        )
 
     def _design(self, groups: Sequence[dict[str, Any]]) -> Design | None:
         design = Design(groups, self._sizes) if groups else None

@@ -47,7 +47,7 @@ class _Control:
     since: float = field(default_factory=time.monotonic)
 
 
-class Health:
+class MachineHealth:
     def __init__(self, writer: Writer, backend: Backend, launcher: Launcher, warn: Callable[[str], None]) -> None:
         self._writer, self._backend, self._launcher, self._warn = writer, backend, launcher, warn
         self.controls: dict[int, _Control] = {}

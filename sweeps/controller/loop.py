@@ -8,9 +8,9 @@ from typing import Any
 
 from sweeps.controller import stop_rules
 from sweeps.controller.budget import BudgetTracker
-from sweeps.controller.health import Health
+from sweeps.controller.health import MachineHealth
 from sweeps.controller.launcher import Launcher
-from sweeps.controller.recorder import Recorder
+from sweeps.controller.recorder import TrialRecorder
 from sweeps.controller.reporter import Reporter
 from sweeps.controller.requests import Requests
 from sweeps.controller.retries import account_for_interruption
@@ -64,10 +64,10 @@ class Controller:
         )
         self._scorer = Scorer(writer, self._callback.warn)
         self._launcher = Launcher(loaded, writer, backend, self._scorer)
-        self._recorder = Recorder(loaded, writer, self._scorer, clock, self._callback.warn)
+        self._recorder = TrialRecorder(loaded, writer, self._scorer, clock, self._callback.warn)
         self._requests = Requests(writer)
         self._running = {record.number: record for record in self._launcher.recover(set(self._requests.cancelled))}
-        self._health = Health(writer, backend, self._launcher, self._callback.warn)
+        self._health = MachineHealth(writer, backend, self._launcher, self._callback.warn)
         self._fail_fast = FailFast(writer)
         self._budget = BudgetTracker(self._sweep.budget, writer.records, clock)
         self._reporter = Reporter(writer.stored, self._callback)

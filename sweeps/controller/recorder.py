@@ -14,7 +14,7 @@ from sweeps.store import Writer
 MAX_WARNINGS = 20
 
 
-class Recorder:
+class TrialRecorder:
     def __init__(
         self, loaded: LoadedSweep, writer: Writer, scorer: Scorer, now: Callable[[], float], warn: Callable[[str], None]
     ) -> None:

@@ -25,13 +25,13 @@ from sweeps.definition.ranking import metrics_of, unmet
 from sweeps.store.distributions import StudySpace
 from sweeps.store.encoding import State, state_of, user_attributes
 from sweeps.store.journal import READ_ONLY
-from sweeps.store.reader import Follower, StoredSweep
+from sweeps.store.reader import StoredSweep, SweepFollower
 from sweeps.store.writer import METRIC_NAMES
 
 _IDS_A_STUDY = 10**8
 
 
-class SharedFollower(Follower):
+class SharedFollower(SweepFollower):
     """For several threads."""
 
     def __init__(self, folder: Path) -> None:

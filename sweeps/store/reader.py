@@ -66,7 +66,7 @@ class StoredSweep:
         return read_observations(path) if record.folder and path.is_file() else iter(())
 
 
-class Follower:
+class SweepFollower:
     """Reads a sweep again and again, at the cost of what is new. It follows edits and fresh starts."""
 
     def __init__(self, folder: Path) -> None:
@@ -97,7 +97,7 @@ class Follower:
 
 
 def open_sweep(name: str | Path, results: Path = Path("results")) -> StoredSweep:
-    stored = Follower(find_sweep(name, results)).read()
+    stored = SweepFollower(find_sweep(name, results)).read()
     if stored.damage:
         _log.warning("warning: %s `sweep run` repairs it, and keeps a backup.", stored.damage)
     return stored

@@ -21,7 +21,7 @@ from sweeps.sweep_file.hydra_sweeper import is_sweeper_file, translate_sweeper
 from sweeps.sweep_file.resolve import resolve
 from sweeps.sweep_file.schema import BudgetSection, Spec, Translation, checked_name
 from sweeps.sweep_file.scoring import objectives_of, patterns_of
-from sweeps.sweep_file.source import Source, read_source
+from sweeps.sweep_file.source import SweepSource, read_source
 from sweeps.sweep_file.wandb import translate as wandb
 from sweeps.sweep_file.warnings import find_warnings, unselected_base
 
@@ -31,7 +31,7 @@ def load_spec(
 ) -> LoadedSweep:
     """Makes every check that needs no Ray. `name` and `trials` replace the sweep's own."""
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-    origin = read_source(path) if path else Source(source)
+    origin = read_source(path) if path else SweepSource(source)
     if trials is not None and (isinstance(trials, bool) or not isinstance(trials, int) or trials < 1):
         raise SpecError(f"the number of trials must be a whole number from 1, not {trials!r}")
     if name is not None:
@@ -65,7 +65,7 @@ def read_scoring(path: str | Path) -> tuple[Objective, tuple[Pattern, ...], tupl
         return objectives_of(spec)[0], patterns_of(spec), tuple(spec.metrics.files)
 
 
-def _translate(origin: Source) -> Translation:
+def _translate(origin: SweepSource) -> Translation:
     if is_sweeper_file(origin.data):
         return translate_sweeper(origin.data, origin.document.path if origin.document else None)
     if wandb.is_wandb(origin.data):

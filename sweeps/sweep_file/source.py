@@ -19,7 +19,7 @@ _OPEN, _CLOSE = "\ue000", "\ue001"  # private-use characters that stand in for a
 
 
 @dataclass(frozen=True)
-class Source:
+class SweepSource:
     data: Any
     document: Document | None = None
     warnings: tuple[str, ...] = ()
@@ -63,19 +63,19 @@ class Source:
         return f"{self.document.path}, line {line}: " if line else f"{self.document.path}: "
 
 
-def read_source(path: Path) -> Source:
+def read_source(path: Path) -> SweepSource:
     try:
         document = read_document(path, strict=True)
     except SpecError as error:
         if ": duplicate key " in str(error) and is_wandb((lenient := read_document(path)).data):
-            return Source(lenient.data, lenient, (f"{error} As in W&B, the last one counts.",))
+            return SweepSource(lenient.data, lenient, (f"{error} As in W&B, the last one counts.",))
         try:
             document = _with_bare_placeholders(path)
         except SpecError:
             raise error from None
     if document.data is None:
         raise SpecError(f"{path}: the file is empty; `sweep init` writes one to start from")
-    return Source(mapped(_with_braces, document.data), document)
+    return SweepSource(mapped(_with_braces, document.data), document)
 
 
 def _with_bare_placeholders(path: Path) -> Document:

@@ -15,7 +15,7 @@ from sweeps import SpecError, SweepError
 from sweeps.core.trial import TrialRecord
 from sweeps.store import lock
 from sweeps.store.encoding import STORED_KEYS
-from sweeps.store.reader import Follower
+from sweeps.store.reader import SweepFollower
 from tests.controller.conftest import cells, completing, x_of
 from tests.controller.test_store import stock_study
 
@@ -78,7 +78,7 @@ def test_a_lost_journal_puts_no_trial_in_an_old_folder(drive):
 
 def test_a_follower_sees_new_trials_edits_and_nothing_else(drive):
     drive(budget={"trials": 2})
-    follower = Follower(drive.folder)
+    follower = SweepFollower(drive.folder)
     assert follower.read() is follower.read()
     drive()
     assert cells(follower.read()) == [1, 2, 3, 4]

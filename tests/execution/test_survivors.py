@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from sweeps.execution import processes
-from sweeps.execution.worker.supervisor import Command
+from sweeps.execution.worker.supervisor import SupervisedCommand
 from sweeps.execution.worker.supervisor_client import Supervisor
 from tests.clusters import Cluster, named_below, wait_until
 from tests.execution.conftest import joined
@@ -170,7 +170,9 @@ def test_where_orphans_cannot_be_adopted_the_session_and_the_mark_find_them(tmp_
     env = {**os.environ, "PIDS": "pids", processes.TRIAL_MARK: os.urandom(8).hex()}
     script = TREE.replace("{})", "os.environ)").replace("signal.SIG_IGN", "signal.SIG_DFL")
     with open(tmp_path / "output", "wb") as output:
-        supervisor.start(Command(shell(script), str(tmp_path), env, os.nice(0), 256, None, None), output.fileno())
+        supervisor.start(
+            SupervisedCommand(shell(script), str(tmp_path), env, os.nice(0), 256, None, None), output.fileno()
+        )
     tree = tree_in(tmp_path / "pids")
     supervisor.close()
     wait_until(lambda: not survivors(tree))

@@ -19,7 +19,7 @@ from sweeps.execution.worker.evidence import Witness
 from sweeps.execution.worker.link import Append, Link, Stop
 from sweeps.execution.worker.logs import Logs
 from sweeps.execution.worker.monitor import Monitor
-from sweeps.execution.worker.supervisor import Command
+from sweeps.execution.worker.supervisor import SupervisedCommand
 from sweeps.execution.worker.supervisor_client import idle_supervisor
 
 log = logging.getLogger(__name__)
@@ -107,9 +107,11 @@ def _run(
     return dataclasses.replace(finished, warnings=(*finished.warnings, *warnings))
 
 
-def _command(job: Job, devices: Sequence[str] | None, setup: NodeSetup, variables: Mapping[str, str]) -> Command:
+def _command(
+    job: Job, devices: Sequence[str] | None, setup: NodeSetup, variables: Mapping[str, str]
+) -> SupervisedCommand:
     shell = setup.shell
-    return Command(
+    return SupervisedCommand(
         job.command,
         job.workdir,
         environment.for_trainer(shell.env, job, setup.threads, devices) | {TRIAL_MARK: setup.mark},

@@ -37,7 +37,7 @@ _READ_SIZE = 1 << 20
 
 
 @dataclass(frozen=True)
-class Command:
+class SupervisedCommand:
     """Comes with descriptors: the output file, then any to hold open until the tree is gone."""
 
     words: tuple[str, ...]
@@ -107,7 +107,9 @@ class _Clock:
 class _Run:
     """One command, from its start until its last process is gone."""
 
-    def __init__(self, command: Command, output: int, worker: Channel, signals: processes.Signals, adopts: bool):
+    def __init__(
+        self, command: SupervisedCommand, output: int, worker: Channel, signals: processes.Signals, adopts: bool
+    ):
         self._command, self._output, self._worker, self._signals = command, output, worker, signals
         self._adopts = adopts
         self._raylet = int(os.environ.get("RAY_RAYLET_PID", 0))
@@ -323,7 +325,7 @@ def main() -> None:
     while not worker.ended and not signals.told_to_end:
         wait_for([worker], 0.5)
         messages = worker.receive()
-        if starts := [index for index, message in enumerate(messages) if isinstance(message, Command)]:
+        if starts := [index for index, message in enumerate(messages) if isinstance(message, SupervisedCommand)]:
             start_debug_log("supervisor", messages[starts[0]].debug_log)
             descriptors = socket.recv_fds(courier, 1, 250)[1]
             ended = _Run(messages[starts[0]], descriptors[0], worker, signals, adopts).run()

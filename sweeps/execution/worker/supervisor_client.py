@@ -15,7 +15,7 @@ from sweeps.core.job import GRACE
 from sweeps.execution import processes
 from sweeps.execution.channel import Channel
 from sweeps.execution.worker.link import ExpectOutput
-from sweeps.execution.worker.supervisor import Command, End, Ended, Spawned, Wrote
+from sweeps.execution.worker.supervisor import End, Ended, Spawned, SupervisedCommand, Wrote
 
 
 class Supervisor:
@@ -38,7 +38,7 @@ class Supervisor:
         self.channel.receive()
         return not self.channel.ended
 
-    def start(self, command: Command, output: int, held: Sequence[int] = ()) -> "Running":
+    def start(self, command: SupervisedCommand, output: int, held: Sequence[int] = ()) -> "Running":
         """`held` descriptors stay open until the command's tree is gone, even if this process dies first."""
         socket.send_fds(self._courier, [b"!"], [output, *held])
         self.channel.send(command)

@@ -21,13 +21,13 @@ def logs(
 ) -> None:
     """Print what a trial wrote to stdout and stderr."""
     from sweeps.store.folder import find_sweep
-    from sweeps.store.reader import Follower
+    from sweeps.store.reader import SweepFollower
 
     def goes_on() -> bool:
         now = follower.read()
         return follow and now.running and any(one.outcome in (None, "paused") for one in now.records[trial : trial + 1])
 
-    follower = Follower(find_sweep(name, results))
+    follower = SweepFollower(find_sweep(name, results))
     stored = follower.read()
     if not 0 <= trial < len(stored.records):
         known = f"Its trials are 0 to {len(stored.records) - 1}." if stored.records else "None has started."

@@ -14,14 +14,14 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Code:
+class CodeBlock:
     text: str
 
 
 @dataclass(frozen=True)
 class ReportSection:
     title: str
-    blocks: Sequence[str | Table | Code]
+    blocks: Sequence[str | Table | CodeBlock]
 
 
 def bounded(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str | Table]:

@@ -17,7 +17,7 @@ from sweeps.controller.status import Status
 from sweeps.core import strict_json
 from sweeps.store import StoredSweep
 from sweeps.ui.report import plots, sections
-from sweeps.ui.report.blocks import Code, Table
+from sweeps.ui.report.blocks import CodeBlock, Table
 from sweeps.ui.report.winners import paste_sections
 from sweeps.ui.terminal import duration, show
 from sweeps.ui.trial_text import described
@@ -37,7 +37,10 @@ _templates = jinja2.Environment(
 )
 _templates.filters |= {"show": show, "duration": duration, "spelled": spelled, "described": described, "place": place}
 _templates.filters["date"] = lambda at: datetime.fromtimestamp(at).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
-_templates.tests |= {"table": lambda block: isinstance(block, Table), "code": lambda block: isinstance(block, Code)}
+_templates.tests |= {
+    "table": lambda block: isinstance(block, Table),
+    "code": lambda block: isinstance(block, CodeBlock),
+}
 
 
 def render_page(stored: StoredSweep, findings: Findings) -> str:

@@ -7,7 +7,7 @@ from rich.text import Text
 from sweeps.analysis.cells import escaped
 from sweeps.analysis.findings import Findings
 from sweeps.ui.report import sections
-from sweeps.ui.report.blocks import Code, ReportSection, Table
+from sweeps.ui.report.blocks import CodeBlock, ReportSection, Table
 from sweeps.ui.terminal import console, printable, table
 
 
@@ -45,7 +45,7 @@ def print_sections(findings: Findings, parts: Iterable[ReportSection | None]) ->
         for block in section.blocks:
             if isinstance(block, Table):
                 out.print(table([printable(title) for title in block.header], block.rows))
-            elif isinstance(block, Code):
+            elif isinstance(block, CodeBlock):
                 # To be pasted, so never wrapped or restyled.
                 print("\n".join(map(escaped, block.text.rstrip("\n").split("\n"))), end="\n\n")
             else:

@@ -13,7 +13,7 @@ from sweeps.ui.terminal import duration
 
 if TYPE_CHECKING:
     from sweeps.analysis.effects import Contrast
-    from sweeps.analysis.prediction import Estimate, Prediction
+    from sweeps.analysis.prediction import Estimate, SizePrediction
     from sweeps.analysis.scaling import Scaling
 
 _BEATEN = {"better": "yes", "worse": "no", "inconclusive": "not clearly"}
@@ -120,7 +120,7 @@ def _about_scaling(findings: Findings, scaling: "Scaling", brief: bool) -> Itera
         yield f"It takes four values of {size} to see where the law stops holding."
 
 
-def prediction_sections(findings: Findings, prediction: "Prediction") -> list[ReportSection | None]:
+def prediction_sections(findings: Findings, prediction: "SizePrediction") -> list[ReportSection | None]:
     def row(name: str, estimate: "Estimate", style: str) -> list[Any]:
         ends = estimate.interval and [end if isinstance(end, int) else f"{end:{style}}" for end in estimate.interval]
         return [name, spelled(estimate.value), ends and f"{ends[0]} to {ends[1]}"]
@@ -128,7 +128,7 @@ def prediction_sections(findings: Findings, prediction: "Prediction") -> list[Re
     rows = [row(key, estimate, ".3g") for key, estimate in prediction.params.items()]
     rows.append(row(f"expected {findings.sweep.objective.metric}", prediction.objective, ".5g"))
     return [
-        ReportSection(f"Prediction for {label(prediction.at)}", bounded(["", "value", "95% interval"], rows)),
+        ReportSection(f"SizePrediction for {label(prediction.at)}", bounded(["", "value", "95% interval"], rows)),
         ReportSection("Warnings", prediction.warnings) if prediction.warnings else None,
     ]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sweeps.analysis.best import Best
 from sweeps.analysis.cells import label
 from sweeps.jobs.reproduce import Reproducer
-from sweeps.ui.report.blocks import MAX_ROWS, Code, ReportSection
+from sweeps.ui.report.blocks import MAX_ROWS, CodeBlock, ReportSection
 from sweeps.ui.terminal import printable
 
 if TYPE_CHECKING:
@@ -26,9 +26,11 @@ def paste_sections(stored: "StoredSweep", winners: Sequence[Best]) -> list[Repor
         notes.append(
             "These reuse each trial's number. If your trainer resumes from a folder named after it, move that away."
         )
-    parts = [ReportSection("Variants to paste into your config", [*reproducer.notes, Code(snippets)])]
+    parts = [ReportSection("Variants to paste into your config", [*reproducer.notes, CodeBlock(snippets)])]
     return (
-        [*parts, ReportSection("Commands that reproduce them", [*notes, *map(Code, commands)])] if commands else parts
+        [*parts, ReportSection("Commands that reproduce them", [*notes, *map(CodeBlock, commands)])]
+        if commands
+        else parts
     )
 
 
