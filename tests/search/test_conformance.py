@@ -12,6 +12,8 @@ from sweeps.definition.space import Choice, Computed, Distribution, Fixed, Range
 from sweeps.definition.sweep import Baseline
 from tests.search.harness import LR, ROLES, SIZES, UNIT, bowl, counts, run, settings, sweep_of
 
+pytestmark = pytest.mark.slow
+
 RATES = [10 ** (-n / 4) for n in range(2, 20)]
 
 

@@ -16,6 +16,8 @@ from sweeps.search import Search
 from sweeps.search.samplers.lr_model import evidence, posterior
 from tests.search.harness import LR, ROLES, SIZES, begin, bowl, miss, run, settings, sweep_of
 
+pytestmark = pytest.mark.slow
+
 RULE = {"lr_rule": LrRule(exponent=0.5, base_lr=3e-3, base_batch_size=128), "lr_slide": 0.5}
 RATES = [2.0**-n for n in range(2, 16)]
 

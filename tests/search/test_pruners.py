@@ -48,7 +48,9 @@ class Race:
         return self
 
 
-@pytest.fixture(params=["auto", "median", "asha", "hyperband", "bands", "factory"])
+@pytest.fixture(
+    params=[pytest.param("auto", marks=pytest.mark.slow), "median", "asha", "hyperband", "bands", "factory"]
+)
 def kind(request):
     return request.param
 

@@ -11,6 +11,8 @@ from sweeps.definition.sweep import LrRule
 from sweeps.search.samplers import tpe
 from tests.search.harness import LR, ROLES, SIZES, UNIT, bowl, counts, miss, run, settings, sweep_of
 
+pytestmark = pytest.mark.slow
+
 SLIDING = {"roles": ROLES, "lr_slide": 1, "lr_rule": LrRule(exponent=1, base_lr=3e-3, base_batch_size=128)}
 
 

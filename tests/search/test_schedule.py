@@ -49,6 +49,7 @@ def test_baselines_that_did_not_fit_run_once_the_budget_is_raised():
     assert [record.baseline for record in of_kind(records, "baseline")] == ["v0", "v1", "v2", "v3"]
 
 
+@pytest.mark.slow
 @hypothesis.settings(max_examples=25)
 @given(
     trials=st.integers(1, 30),
@@ -183,6 +184,7 @@ def test_a_huge_grid_starts_at_once():
     assert Search(sweep).planned() == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("roles", [{}, {"lr": "lr"}])
 def test_auto_repeats_nothing_on_a_finite_space_and_ends_with_it(roles):
     sweep = sweep_of({"lr": (0.1, 0.01, 0.001, 1e-4), "n": Range(low=1, high=12, integer=True)}, 99, roles=roles)

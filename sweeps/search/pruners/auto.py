@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-SMALLEST_CHANCE = 0.03  # of beating the winner, for which a trial is finished when no new one can take its place
+SMALLEST_CHANCE = 0.002  # of beating the winner, for which a trial is finished when no new one can take its place
 PLENTY = 2000  # settings; with fewer to try, each is worth more than the time that it takes
 CAUTION = 2.0  # a stopped trial cannot come back, so a new one must promise this many times as much
 FEW = 100  # settings; with no more to try, and no way to pause, keeping the winner comes first
@@ -107,7 +107,8 @@ class AutoPruner(Pruner):
     def _deserves(self, group: Group, prospect: "Prospect", bar: float) -> bool:
         if self.pauses and group not in self._closing:  # the others can wait for the end
             return prospect.worth >= bar or prospect.chance >= max(self.settings / PLENTY, 0.5)
-        enough = SMALLEST_CHANCE if group in self._closing else max(self.settings / PLENTY, SMALLEST_CHANCE)
+        is_last_chance = self.settings <= FEW or group in self._closing
+        enough = SMALLEST_CHANCE if is_last_chance else self.settings / PLENTY
         # Where the winner was a slow starter, being as slow as it was is no fault.
-        is_spared = prospect.leads or (prospect.keeps_pace and (self.settings <= FEW or group in self._closing))
+        is_spared = prospect.leads or (prospect.keeps_pace and is_last_chance)
         return prospect.worth >= bar or prospect.chance >= enough or is_spared

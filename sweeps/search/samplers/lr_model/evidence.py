@@ -19,13 +19,13 @@ FURTHEST = 1e4  # typical gaps
 SOFTENING = 3  # gaps beyond this many typical ones count by their logarithm
 
 
-class Evidence(NamedTuple):
+class RankEvidence(NamedTuple):
     scored: Spots
     gaps: np.ndarray  # how far each scored trial is behind the best of all
     diverged: Spots
 
 
-def gather(encoding: Encoding, groups: Sequence[Group]) -> Evidence:
+def gather(encoding: Encoding, groups: Sequence[Group]) -> RankEvidence:
     rows, losses = [], []
     for group, record in _most_telling(groups):
         row, loss = encoding.row(record.params, group.index), _loss(group, record)
@@ -40,7 +40,7 @@ def gather(encoding: Encoding, groups: Sequence[Group]) -> Evidence:
         gaps[gaps < 1e-9] = 0
         finite &= ~_blown(spots, gaps)
     softened = SOFTENING * np.log1p(np.minimum(gaps[finite], FURTHEST) / SOFTENING)
-    return Evidence(spots.take(finite), softened, spots.take(~finite))
+    return RankEvidence(spots.take(finite), softened, spots.take(~finite))
 
 
 def _typical(gaps: np.ndarray, earliest: int) -> float:

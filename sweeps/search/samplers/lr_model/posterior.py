@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sweeps.search.encoding import Spots
-from sweeps.search.samplers.lr_model.evidence import Evidence
+from sweeps.search.samplers.lr_model.evidence import RankEvidence
 from sweeps.search.samplers.lr_model.model import OPTIMUM_DRAWS, PROCESS_DRAWS, Distances, Optima, Processes
 from sweeps.search.samplers.lr_model.rates import Guess
 
@@ -36,7 +36,7 @@ class Posterior:
     def optima(self) -> Optima:
         return Optima(self._optimum_draws, self._guess)
 
-    def update(self, evidence: Evidence, news: int) -> None:
+    def update(self, evidence: RankEvidence, news: int) -> None:
         """`news` is how many trials have ended since the last update."""
         self.evidence = evidence
         self.informed = bool(evidence.gaps.any())

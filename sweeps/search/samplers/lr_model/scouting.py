@@ -7,7 +7,7 @@ So an end of the range that no trial has come near gets one, unless the results 
 import numpy as np
 
 from sweeps.search.encoding import Spots
-from sweeps.search.samplers.lr_model.evidence import Evidence
+from sweeps.search.samplers.lr_model.evidence import RankEvidence
 
 FEWEST_RESULTS = 3
 UNEXPLORED = 2.0  # in log learning rate
@@ -15,7 +15,7 @@ CLEARLY_WORSE = 2.0  # about three typical gaps
 
 
 def unexplored_lr(
-    tried: Spots, evidence: Evidence, batch: float, slope: float, window: tuple[float, float]
+    tried: Spots, evidence: RankEvidence, batch: float, slope: float, window: tuple[float, float]
 ) -> float | None:
     """A log learning rate to try at this batch size. `tried` are the trials of the groups that differ only in that."""
 
