@@ -7,7 +7,7 @@ import typer
 from sweeps.ui.cli import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "results/README.md", *sorted(ROOT.glob("docs/*/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "results/README.md", *sorted(ROOT.glob("docs/*/*.md"))]
 
 
 def prose(page):
@@ -30,7 +30,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[2:] if f"({page.relative_to(ROOT)})" not in readme] == []
+    assert [page.name for page in PAGES[3:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def test_every_command_and_option_is_in_the_reference():
