@@ -1,8 +1,10 @@
-"""The import rules that import-linter cannot hold."""
+"""The rules of the layout that import-linter cannot hold."""
 
 import ast
+import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -31,6 +33,12 @@ def imports(folder):
             elif isinstance(node, ast.ImportFrom):
                 assert node.level == 0, f"{path} has a relative import"
                 yield from ((path.name, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def test_each_class_name_has_one_meaning():
+    sources = (path.read_text(encoding="utf-8") for path in (ROOT / "sweeps").rglob("*.py"))
+    names = Counter(name for source in sources for name in re.findall(r"^class ([A-Z]\w+)", source, re.M))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_the_example_trainers_do_not_know_sweep():

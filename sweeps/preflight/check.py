@@ -11,7 +11,7 @@ from sweeps.definition.sweep import Sweep
 from sweeps.jobs.build import check_program, possible_needs
 from sweeps.jobs.loaded import LoadedSweep
 from sweeps.preflight import check_verdicts as verdicts
-from sweeps.preflight.check_runs import Run, Runner, contrast, usual_settings
+from sweeps.preflight.check_runs import CheckRunner, Run, contrast, usual_settings
 from sweeps.preflight.check_sandbox import UNNAMED, Sandbox, open_sandbox
 from sweeps.preflight.check_verdicts import Check, cannot_tell
 
@@ -59,11 +59,11 @@ def run_check(
     if min(needs.nodes for needs in possible_needs(sweep, False)) > 1:
         return CheckReport([cannot_tell(name, "a check runs on one node") for name in ("runs", *names)])
     with open_sandbox(sweep, confirm, granted) as sandbox:
-        return _Checker(sweep, Runner(loaded, sandbox, seconds, note), sandbox, confirm).check()
+        return _Checker(sweep, CheckRunner(loaded, sandbox, seconds, note), sandbox, confirm).check()
 
 
 class _Checker:
-    def __init__(self, sweep: Sweep, runner: Runner, sandbox: Sandbox, confirm: Callable[[str], bool]) -> None:
+    def __init__(self, sweep: Sweep, runner: CheckRunner, sandbox: Sandbox, confirm: Callable[[str], bool]) -> None:
         self._sweep, self._runner, self._sandbox, self._confirm = sweep, runner, sandbox, confirm
         self._runs: list[Run] = []
         self._shared: list[str] = []

@@ -100,7 +100,7 @@ def _nearest(sweep: Sweep, wanted: Params, held: Params, active: str | None = No
     return sorted(found, key=lambda params: sum(value != wanted.get(key) for key, value in params.items()))
 
 
-class Runner:
+class CheckRunner:
     def __init__(self, loaded: LoadedSweep, sandbox: Sandbox, seconds: float, note: Callable[[str], None]) -> None:
         self._loaded, self._sandbox, self._note = loaded, sandbox, note
         self._deadline = time.monotonic() + seconds

@@ -14,7 +14,7 @@ from sweeps.core.job import OUTPUT_FILE
 from sweeps.jobs.build import check_program
 from sweeps.jobs.loaded import LoadedSweep
 from sweeps.preflight.check import CheckReport, run_check
-from sweeps.preflight.check_runs import Run, Runner, usual_settings
+from sweeps.preflight.check_runs import CheckRunner, Run, usual_settings
 from sweeps.preflight.check_sandbox import Sandbox, open_sandbox
 from sweeps.sweep_file.load import load_spec
 
@@ -61,7 +61,7 @@ class Bench:
 
     def __init__(self, loaded: LoadedSweep, sandbox: Sandbox, seconds: float, most: float) -> None:
         self.sandbox, self._most = sandbox, most
-        self._runner = Runner(loaded, sandbox, seconds, lambda _: None)
+        self._runner = CheckRunner(loaded, sandbox, seconds, lambda _: None)
         self._params = usual_settings(loaded.sweep)[0]
 
     def run(self, stop_at: int | None = None, after: Run | None = None) -> Run:

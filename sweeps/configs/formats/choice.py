@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from sweeps.configs.formats.reading import FORMATS, Document, read_document
-from sweeps.configs.formats.text import Source, read_within_limits
+from sweeps.configs.formats.text import SourceText, read_within_limits
 
 # By class: the suffixes, and for those that several formats use, how the first line that is no comment starts.
 TEXT_FORMATS = {
@@ -35,7 +35,7 @@ def read_config(path: Path, root: Path) -> Document:
     """What no other format claims is YAML."""
     if path.suffix.lower() in FORMATS:
         return read_document(path)
-    source = Source(path, root)
+    source = SourceText(path, root)
     name = _by_suffix(path.suffix.lower()) or _by_content(source.text())
     if name is None:
         return read_document(path)

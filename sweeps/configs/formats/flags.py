@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sweeps.configs.formats.literals import as_word, word_value
-from sweeps.configs.formats.text import Budget, Source, Span, TextDocument
+from sweeps.configs.formats.text import SourceText, Span, TextDocument, WorkLimit
 from sweeps.configs.formats.tree import Key, Node, Place, Unknown, from_plain
 
 UNKNOWN = "\0"  # stands for text that is known only when a script runs
@@ -84,9 +84,9 @@ class FlagsDocument(TextDocument):
     others: dict[Span, Flags]  # every experiment, by where it stands
 
     @classmethod
-    def read(cls, source: Source) -> "FlagsDocument":
+    def read(cls, source: SourceText) -> "FlagsDocument":
         text = source.text()
-        Budget(source.path).spend(len(text) // 2)
+        WorkLimit(source.path).spend(len(text) // 2)
         lines: dict[Span, list[Word]] = {}
         for line in re.finditer(r".+", text):
             tokens = [t for t in _FILE_WORD.finditer(text, *line.span()) if t[0][0] != "#" and t[0] != "\\"]
@@ -108,13 +108,13 @@ class FlagsDocument(TextDocument):
     def runs(self) -> list[Node]:
         return [settings_of(flags, self.text) for flags in self.others.values()]
 
-    def selected(self, section: Place, name: str | None) -> tuple[Source, Place]:
+    def selected(self, section: Place, name: str | None) -> tuple[SourceText, Place]:
         if not self.others:
             return self.source, ()
         line = list(self.others)[int(section[0]) if section else 0]
         return self.source.replaced((0, len(self.text)), self.text[slice(*line)] + "\n"), ()
 
-    def edits(self, place: Place, value: Node) -> Iterator[Source]:
+    def edits(self, place: Place, value: Node) -> Iterator[SourceText]:
         flag, new = self.flags.get(place[0]), value.plain()
         if flag is None or not any(flag.values):
             yield from self._anew(str(place[0]), flag, new)
@@ -137,15 +137,15 @@ class FlagsDocument(TextDocument):
             yield from self._removed(flag)
         yield from self._anew(str(place[0]), flag, new)
 
-    def _written(self, span: Span, words: list[str], flag: Flag) -> Iterator[Source]:
+    def _written(self, span: Span, words: list[str], flag: Flag) -> Iterator[SourceText]:
         yield self.source.replaced(span, " ".join(words))
 
-    def _removed(self, flag: Flag) -> Iterator[Source]:
+    def _removed(self, flag: Flag) -> Iterator[SourceText]:
         for span in _extents(flag.head[0], ((flag.values and flag.values[-1]) or flag.head)[-1]):
             alone = self.text[: span[0]][-1:] in "\n" and self.text[span[1] :].startswith("\n")
             yield self.source.replaced((span[0], span[1] + alone), "")
 
-    def _anew(self, key: str, flag: Flag | None, new: Any) -> Iterator[Source]:
+    def _anew(self, key: str, flag: Flag | None, new: Any) -> Iterator[SourceText]:
         """A switch that goes off is removed. Another flag is written like the last one, and after it."""
         if flag and not flag.values and not new:
             yield from self._removed(flag)
@@ -164,7 +164,7 @@ class FlagsDocument(TextDocument):
         for _, end in _extents(*[((last.values and last.values[-1]) or last.head)[-1]] * 2):
             yield from self._inserted(end, words, like)
 
-    def _inserted(self, at: int, words: list[str], like: Flag) -> Iterator[Source]:
+    def _inserted(self, at: int, words: list[str], like: Flag) -> Iterator[SourceText]:
         """argparse reads a line as one word, so the new flag is laid out as the others are."""
         between = self.text[like.head[-1].sites[0][1] :][:1] if len(words) > 1 else ""
         one_line = "\n" not in self.text.strip() and len(self.flags) > 1

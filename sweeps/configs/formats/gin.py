@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sweeps.configs.formats import limits
 from sweeps.configs.formats.literals import python_literal
-from sweeps.configs.formats.text import Budget, Source, Span, TextDocument, line_at
+from sweeps.configs.formats.text import SourceText, Span, TextDocument, WorkLimit, line_at
 from sweeps.configs.formats.tree import Key, Node, Place, Unknown, from_plain
 from sweeps.core.errors import SpecError
 
@@ -26,7 +26,7 @@ class GinDocument(TextDocument):
     includes: dict[Span, Path]
 
     @classmethod
-    def read(cls, source: Source) -> "GinDocument":
+    def read(cls, source: SourceText) -> "GinDocument":
         reader = _Reader(source)
         reader.read(source.path, ())
         tree, parents = Node(reader.settings), tuple(reader.includes.values())
@@ -42,7 +42,7 @@ class GinDocument(TextDocument):
             reader.includes,
         )
 
-    def edits(self, place: Place, value: Node) -> Iterator[Source]:
+    def edits(self, place: Place, value: Node) -> Iterator[SourceText]:
         if place[0] in self.values:
             yield self.source.replaced(self.values[place[0]], python_literal(value))
         yield self.source.appended(f"{place[0]} = {python_literal(value)}")
@@ -53,13 +53,13 @@ class GinDocument(TextDocument):
             source = source.replaced(span, repr(str(path)))
         return {self.path: source.text()}
 
-    def heir(self, name: str) -> Source:
+    def heir(self, name: str) -> SourceText:
         return self.source.beside(name, f"include {os.path.relpath(self.path, self.source.root)!r}\n")
 
 
 class _Reader:
-    def __init__(self, source: Source) -> None:
-        self._source, self._budget = source, Budget(source.path)
+    def __init__(self, source: SourceText) -> None:
+        self._source, self._budget = source, WorkLimit(source.path)
         self.settings: dict[Key, Node] = {}
         self.values: dict[Key, Span] = {}
         self.includes: dict[Span, Path] = {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sweeps.configs.formats import limits
 from sweeps.configs.formats.literals import as_word, unquoted_value
-from sweeps.configs.formats.text import Budget, Source, Span, TextDocument, line_at
+from sweeps.configs.formats.text import SourceText, Span, TextDocument, WorkLimit, line_at
 from sweeps.configs.formats.tree import Node, Place, Unknown, from_plain
 from sweeps.core.errors import SpecError
 
@@ -30,8 +30,8 @@ class IniDocument(TextDocument):
     bodies: dict[Place, Span]  # what follows each section's header
 
     @classmethod
-    def read(cls, source: Source) -> "IniDocument":
-        text, budget = source.text(), Budget(source.path)
+    def read(cls, source: SourceText) -> "IniDocument":
+        text, budget = source.text(), WorkLimit(source.path)
         open_: list[tuple[Place, Node]] = [((), Node({}))]
         values: dict[Place, Span] = {}
         bodies: dict[Place, Span] = {(): (0, 0)}
@@ -67,7 +67,7 @@ class IniDocument(TextDocument):
                 bodies[place] = bodies[place][0], at
         return cls(source.path, "ini", text, open_[0][1], source, (), (), values, bodies)
 
-    def edits(self, place: Place, value: Node) -> Iterator[Source]:
+    def edits(self, place: Place, value: Node) -> Iterator[SourceText]:
         if place in self.values:
             start, end = self.values[place]
             old = self.text[start:end]
@@ -86,7 +86,7 @@ class IniDocument(TextDocument):
         written = self.text[slice(*self.values[place])] if place in self.values else None
         return written == as_word(value.plain()) or super()._has(place, value)
 
-    def selected(self, section: Place, name: str | None) -> tuple[Source, Place]:
+    def selected(self, section: Place, name: str | None) -> tuple[SourceText, Place]:
         if len(section) != 1 or name is None:
             return self.source, section
         start, end = self.bodies[section]

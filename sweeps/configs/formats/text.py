@@ -19,7 +19,7 @@ Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceText:
     """A config and the files that it names. Each is read from disk once, and edits stay in memory."""
 
     path: Path
@@ -32,17 +32,17 @@ class Source:
             self.texts[path] = read_text(path)
         return self.texts[path]
 
-    def replaced(self, span: Span, new: str, path: Path | None = None) -> "Source":
+    def replaced(self, span: Span, new: str, path: Path | None = None) -> "SourceText":
         text = self.text(path)
         return replace(self, texts=self.texts | {path or self.path: text[: span[0]] + new + text[span[1] :]})
 
-    def appended(self, line: str) -> "Source":
+    def appended(self, line: str) -> "SourceText":
         text = self.text()
         return self.replaced((len(text), len(text)), "\n" * (text[-1:] not in "\n") + line + "\n")
 
-    def beside(self, name: str, text: str) -> "Source":
+    def beside(self, name: str, text: str) -> "SourceText":
         path = self.path.with_name(name + self.path.suffix)
-        return Source(path, self.root, self.texts | {path: text})
+        return SourceText(path, self.root, self.texts | {path: text})
 
     def find(self, name: str, child: Path) -> Path | None:
         """A file that `child` includes. Loaders start from where they run, or from a folder of configs."""
@@ -57,15 +57,15 @@ class Source:
 class TextDocument(Document):
     """Its `tree` holds what it inherits too. Nothing in it is ever run."""
 
-    source: Source
+    source: SourceText
     parents: tuple[Path, ...]
     notes: tuple[str, ...]  # what could not be followed
 
     @classmethod
-    def read(cls, source: Source) -> "TextDocument":
+    def read(cls, source: SourceText) -> "TextDocument":
         raise NotImplementedError
 
-    def edits(self, place: Place, value: Node) -> Iterator[Source]:
+    def edits(self, place: Place, value: Node) -> Iterator[SourceText]:
         """Ways to set the value, best first. Each is read back, and the first that gives the value is taken."""
         raise NotImplementedError
 
@@ -74,7 +74,7 @@ class TextDocument(Document):
         """The settings of each experiment, in a file that starts several."""
         return []
 
-    def selected(self, section: Place, name: str | None) -> tuple[Source, Place]:
+    def selected(self, section: Place, name: str | None) -> tuple[SourceText, Place]:
         """The file as a trial of that section needs it, under a new name if one is given; and the section's place."""
         return self.source, section
 
@@ -82,7 +82,7 @@ class TextDocument(Document):
         """Its own text, and any files that must lie around it, such that it works from another folder."""
         return {self.path: self.text}
 
-    def heir(self, name: str) -> Source | None:
+    def heir(self, name: str) -> SourceText | None:
         """A new file beside it that inherits everything, if the format has such files."""
         return None
 
@@ -117,14 +117,14 @@ class TextDocument(Document):
         return node is not None and repr(node.plain()) == repr(value.plain())
 
 
-def read_within_limits(kind: type[TextDocument], source: Source) -> TextDocument:
+def read_within_limits(kind: type[TextDocument], source: SourceText) -> TextDocument:
     try:
         return kind.read(source)
     except (RecursionError, MemoryError):  # Python's own parser raises either for deep nesting
         raise SpecError(f"{source.path}: {limits.TOO_DEEP}") from None
 
 
-class Budget:
+class WorkLimit:
     """Counts the work of reading one config, so that a small file cannot take long."""
 
     def __init__(self, path: Path) -> None:

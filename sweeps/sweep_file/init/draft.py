@@ -17,7 +17,7 @@ from sweeps.sweep_file.init.command import UserCommand
 from sweeps.sweep_file.init.objective import Suggestion, suggest_objective
 from sweeps.sweep_file.init.outputs import TRIAL_DIR, private_paths, redirected
 from sweeps.sweep_file.init.parameters import Varied, choose_parameters
-from sweeps.sweep_file.init.trainer import Setting, Trainer
+from sweeps.sweep_file.init.trainer import Trainer, TrainerSetting
 
 MOST_OFFERED = 8
 _GUESS = Suggestion("val_loss", "minimize", "last", "A guess. `sweep scrape LOG` lists what can be scored.")
@@ -92,7 +92,7 @@ def draft(trainer: Trainer, searches: bool = True) -> Draft:
     return result
 
 
-def _command(trainer: Trainer, passed: list[tuple[Setting, str]]) -> UserCommand:
+def _command(trainer: Trainer, passed: list[tuple[TrainerSetting, str]]) -> UserCommand:
     command = trainer.command.copy()
     has_all = not set(placeholders_in(command.words)).isdisjoint(ALL_PARAMETERS)
     for setting, text in passed:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sweeps.sweep_file.init.source import calls, literal, name_of
-from sweeps.sweep_file.init.trainer import Setting, Trainer
+from sweeps.sweep_file.init.trainer import Trainer, TrainerSetting
 from sweeps.sweep_file.trainer_warnings import is_output
 
 TRIAL_DIR = "${sweep.trial_dir}"
@@ -22,7 +22,7 @@ _WRITES = re.compile(
 _INPUT = re.compile(r"(?i)data|cache|pretrain|vocab|token")
 
 
-def redirected(trainer: Trainer) -> Iterator[tuple[Setting, str]]:
+def redirected(trainer: Trainer) -> Iterator[tuple[TrainerSetting, str]]:
     """The settings that name an output, each with its value in a trial. One with no `way` cannot be changed."""
     seen = set()
     for setting in trainer.settings():
@@ -41,7 +41,7 @@ def redirected(trainer: Trainer) -> Iterator[tuple[Setting, str]]:
         itself = trainer.redirect == "itself" or (trainer.redirect == "auto" and is_there)
         own = TRIAL_DIR if not name or (itself and not is_file) else f"{TRIAL_DIR}/{name}"
         if trainer.redirect == "never":
-            setting = Setting(setting.key, path, "")
+            setting = TrainerSetting(setting.key, path, "")
         yield setting, own + "/" * path.endswith("/")
 
 

@@ -13,7 +13,7 @@ from sweeps.core.errors import SpecError
 from sweeps.core.values import is_number
 from sweeps.definition.space import Choice, Parameter, Range
 from sweeps.jobs.placeholders import ALL_PARAMETERS, placeholders_in
-from sweeps.sweep_file.init.trainer import Setting, Trainer, is_own
+from sweeps.sweep_file.init.trainer import Trainer, TrainerSetting, is_own
 
 LR_REACH = 10  # times, on either side of the present learning rate
 ANY_LR = Range(low=1e-5, high=1e-1, log=True)
@@ -25,7 +25,7 @@ class Varied:
     key: str
     parameter: Parameter
     reason: str
-    setting: Setting  # its present value, and how it reaches the trainer
+    setting: TrainerSetting  # its present value, and how it reaches the trainer
 
 
 def choose_parameters(trainer: Trainer) -> list[Varied]:
@@ -37,27 +37,27 @@ def choose_parameters(trainer: Trainer) -> list[Varied]:
         role = role_by_name(name)
         known = next((one for one in varied if role and role_by_name(one.key) == role), None)
         varied = [one for one in varied if one is not known]
-        written = Setting(name, known and known.setting.value, "written")
+        written = TrainerSetting(name, known and known.setting.value, "written")
         guess = ANY_LR if role == "lr" else Choice(choices=(1, 2))
         varied.append(
             Varied(name, *((known.parameter, known.reason) if known else (guess, "a guess: edit it")), written)
         )
     if any(one.setting.way for one in varied):
         return [one for one in varied if one.setting.way or role_by_name(one.key) == "lr"]
-    return varied or _others(settings) or [Varied("lr", ANY_LR, "a guess: edit it", Setting("lr", None, ""))]
+    return varied or _others(settings) or [Varied("lr", ANY_LR, "a guess: edit it", TrainerSetting("lr", None, ""))]
 
 
-def _of_hydra(trainer: Trainer, settings: Sequence[Setting]) -> list[Varied]:
+def _of_hydra(trainer: Trainer, settings: Sequence[TrainerSetting]) -> list[Varied]:
     varied = []
     for written, parameter in trainer.swept.items():
         key = written.lstrip("+")
         setting = next((one for one in settings if one.key == key and one.way), None)
-        setting = setting or Setting(key, None, "words", words=(f"{written}=",))
+        setting = setting or TrainerSetting(key, None, "words", words=(f"{written}=",))
         varied.append(Varied(key, parameter, "as in your Hydra sweep", setting))
     return varied
 
 
-def _derived(trainer: Trainer, settings: Sequence[Setting]) -> list[Varied]:
+def _derived(trainer: Trainer, settings: Sequence[TrainerSetting]) -> list[Varied]:
     derivation, varied = trainer.derivation, []
     for key, parameter in derivation.space.items() if derivation else ():
         assert derivation
@@ -69,18 +69,18 @@ def _derived(trainer: Trainer, settings: Sequence[Setting]) -> list[Varied]:
         ways = [given] if given and is_plain_name(given.key) else []
         ways += [one for one in settings if one.key == key and one.way]
         if not ways and any(one.way == "config" for one in settings):
-            ways.append(Setting(key, next((one.value for one in settings if one.key == key), None), "config"))
+            ways.append(TrainerSetting(key, next((one.value for one in settings if one.key == key), None), "config"))
         if not ways and role and (option := _with_role(settings, role)) and option.way:
             ways.append(replace(option, value=trainer.config.get(key, option.value)))
         if not ways and (switch := trainer.options.get(key)) and isinstance(parameter, Choice):
             parameter = parameter.model_copy(update={"flag": switch.names[0]})
-            ways.append(Setting(key, trainer.config.get(key), "words", words=("",)))
-        setting = ways[0] if ways else Setting(key, trainer.config.get(key), "")
+            ways.append(TrainerSetting(key, trainer.config.get(key), "words", words=("",)))
+        setting = ways[0] if ways else TrainerSetting(key, trainer.config.get(key), "")
         varied.append(Varied(key, parameter, derivation.reasons[key], setting))
     return varied
 
 
-def _usual(trainer: Trainer, settings: Sequence[Setting]) -> list[Varied]:
+def _usual(trainer: Trainer, settings: Sequence[TrainerSetting]) -> list[Varied]:
     varied = []
     if lr := _with_role(settings, "lr"):
         if lr.value is None:
@@ -95,10 +95,10 @@ def _usual(trainer: Trainer, settings: Sequence[Setting]) -> list[Varied]:
     return varied
 
 
-def _with_role(settings: Sequence[Setting], role: str) -> Setting | None:
+def _with_role(settings: Sequence[TrainerSetting], role: str) -> TrainerSetting | None:
     """Of those that can be changed, a plain name with a known value; then the surest way; then the best name."""
 
-    def has_role(one: Setting) -> bool:
+    def has_role(one: TrainerSetting) -> bool:
         return role in recognise_roles({one.key: [] if one.value is None else [one.value]})
 
     fitting = list(filter(has_role, settings))
@@ -109,7 +109,7 @@ def _with_role(settings: Sequence[Setting], role: str) -> Setting | None:
     return next((one for one in equals if one.key == best), None)
 
 
-def counts_steps(settings: Sequence[Setting]) -> bool:
+def counts_steps(settings: Sequence[TrainerSetting]) -> bool:
     """Whether a run is so many steps long. A larger batch would then win by seeing more data."""
     present = {one.key: one for one in reversed(settings)}.values()
     lengths = [one for one in present if is_number(one.value) and one.value > 0 and kinds.is_run_length(one.key)]
@@ -117,7 +117,7 @@ def counts_steps(settings: Sequence[Setting]) -> bool:
     return bool(in_steps) and (len(in_steps) == len(lengths) or any(one.way == "slot" for one in in_steps))
 
 
-def _others(settings: Sequence[Setting]) -> list[Varied]:
+def _others(settings: Sequence[TrainerSetting]) -> list[Varied]:
     """For a trainer with no learning rate, such as a forest."""
     varied: dict[str, Varied] = {}
     for one in settings:

@@ -23,7 +23,7 @@ from sweeps.sweep_file.init.source import Source
 
 
 @dataclass(frozen=True)
-class Setting:
+class TrainerSetting:
     """A value of the trainer's, and one way to change it."""
 
     key: str
@@ -86,7 +86,7 @@ class Trainer:
         self.metrics |= {"files": files[-1:]} if (files := self.source.redirections()) else {}
         self.resume: Any = None
 
-    def settings(self) -> list[Setting]:
+    def settings(self) -> list[TrainerSetting]:
         """The surest way first: an option beats a config, which beats a default."""
         found = [*self._in_command(), *self._in_config(), *self._in_options(), *self._in_log()]
         return [setting for setting in found if setting.identity not in self.rejected]
@@ -96,7 +96,7 @@ class Trainer:
         for index, word in self._config_words.items():
             command.words[index] = word
 
-    def _in_command(self) -> Iterator[Setting]:
+    def _in_command(self) -> Iterator[TrainerSetting]:
         command, aliases = self.command, {name: key for key, one in self.options.items() for name in one.names}
         positional = self.source.positional_names()
         for slot in reversed(list(command.slots())):  # the last of two wins
@@ -107,36 +107,36 @@ class Trainer:
                 and slot.index not in self._config_words
                 and (number in positional or not self.source.drops_arguments)
             ):
-                yield Setting(slot.option.lstrip("+") if self.is_hydra else key, slot.value, "slot", slot)
+                yield TrainerSetting(slot.option.lstrip("+") if self.is_hydra else key, slot.value, "slot", slot)
         for name, text in command.env.items():
-            yield Setting(name, unquoted_value(text, strict=True), "env")
+            yield TrainerSetting(name, unquoted_value(text, strict=True), "env")
 
-    def _in_config(self) -> Iterator[Setting]:
+    def _in_config(self) -> Iterator[TrainerSetting]:
         takes_file = self._config_words or "${sweep.config}" in " ".join(self.command.words)
         for key, value in self.config.items():
             if self.is_hydra:
-                yield Setting(key, value, "words", words=(f"{key}=",))
+                yield TrainerSetting(key, value, "words", words=(f"{key}=",))
             elif takes_file:
-                yield Setting(key, value, "config")
+                yield TrainerSetting(key, value, "config")
 
-    def _in_options(self) -> Iterator[Setting]:
+    def _in_options(self) -> Iterator[TrainerSetting]:
         for key, option in self.options.items():
             is_ignored = (key, "config", ()) in self.rejected
             value = option.default if is_ignored else self.config.get(key, option.default)
             value = self.logged.get(key) if value is None else value
             if not option.names[0].startswith("-"):
-                yield Setting(key, value, "env")
+                yield TrainerSetting(key, value, "env")
             elif self.source.drops_arguments:
                 if self._config_words and option.takes_value:  # the trial's copy of the script gains the option
-                    yield Setting(option.names[0].lstrip("-"), value, "config")
+                    yield TrainerSetting(option.names[0].lstrip("-"), value, "config")
             elif option.takes_value:
-                yield Setting(key, value, "words", words=self.spelt(option))
+                yield TrainerSetting(key, value, "words", words=self.spelt(option))
 
     def spelt(self, option: Option) -> tuple[str, ...]:
         name = option.names[0]
         return (f"{name}=",) if option.joined or (self.command.joins_values and name[:2] == "--") else (name, "")
 
-    def _in_log(self) -> Iterator[Setting]:
+    def _in_log(self) -> Iterator[TrainerSetting]:
         """A logged name is an option's if the log calls the command's own options by their names."""
         given = [slot for slot in self.command.slots() if slot.option]
         is_alike = bool(given) and all(self.logged.get(slot.key) == slot.value for slot in given)
@@ -149,11 +149,11 @@ class Trainer:
             likeliest = (f"{name}=",) if given and given[0].prefix else (name, "")
             if not (has_options or self.source.drops_arguments):
                 if is_alike and key in self.logged:
-                    yield Setting(key, value, "words", words=likeliest)
+                    yield TrainerSetting(key, value, "words", words=likeliest)
                 others = [(f"--{key}=",), (f"--{key}", ""), (f"--{key.replace('_', '-')}", ""), (f"{key}=",)]
                 for words in dict.fromkeys([likeliest, *others]) if self.may_guess else ():
-                    yield Setting(key, value, "words", words=words, is_guess=True)
-            yield Setting(key, value, "")
+                    yield TrainerSetting(key, value, "words", words=words, is_guess=True)
+            yield TrainerSetting(key, value, "")
 
     def _read_configs(self, base: str | None) -> None:
         if self.paths:
@@ -230,7 +230,7 @@ class Trainer:
                 return inside[0] if len(inside) == 1 else None
         return next((slot.text for slot in slots if slot.text in variants.names), None)
 
-    def with_present(self, setting: Setting) -> Setting:
+    def with_present(self, setting: TrainerSetting) -> TrainerSetting:
         return replace(setting, value=self.present.get(setting.key, setting.value))
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sweeps.configs.formats.literals import python_literal
-from sweeps.configs.formats.python.statements import Reader
+from sweeps.configs.formats.python.statements import StatementReader
 from sweeps.configs.formats.python.values import Function, Scope, Value, as_node
-from sweeps.configs.formats.text import Source, Span, TextDocument
+from sweeps.configs.formats.text import SourceText, Span, TextDocument
 from sweeps.configs.formats.tree import Key, Node, Place
 from sweeps.core.errors import SpecError
 
@@ -34,11 +34,11 @@ class _Ending(NamedTuple):
 class PythonDocument(TextDocument):
     config: Value
     ending: _Ending | None
-    reader: Reader
+    reader: StatementReader
 
     @classmethod
-    def read(cls, source: Source) -> "PythonDocument":
-        reader = Reader(source)
+    def read(cls, source: SourceText) -> "PythonDocument":
+        reader = StatementReader(source)
         config, ending = _config(reader, reader.module(source.path))
         tree = as_node(config, reader.budget, source.path)
         notes = tuple(dict.fromkeys(reader.notes))
@@ -46,7 +46,7 @@ class PythonDocument(TextDocument):
             source.path, "python", source.text(), tree, source, tuple(reader.parents), notes, config, ending, reader
         )
 
-    def edits(self, place: Place, value: Node) -> Iterator[Source]:
+    def edits(self, place: Place, value: Node) -> Iterator[SourceText]:
         """Where the value is written, so that what is computed from it follows; else in a last statement."""
         values = dict(_walk(self.config))
         old = values.get(place)
@@ -64,7 +64,7 @@ class PythonDocument(TextDocument):
             inherited = _Ending("_base_", self.ending.own.children["_base_"])
             yield self._with(f"{self._target(inherited, place)} = {python_literal(value)}")
 
-    def selected(self, section: Place, name: str | None) -> tuple[Source, Place]:
+    def selected(self, section: Place, name: str | None) -> tuple[SourceText, Place]:
         if not section or not self.ending:
             return self.source, section
         holder, whole = (self._target(self.ending, place) for place in (section[:-1], section))
@@ -85,7 +85,7 @@ class PythonDocument(TextDocument):
             files[path] = text
         return files
 
-    def heir(self, name: str) -> Source | None:
+    def heir(self, name: str) -> SourceText | None:
         inherits = re.search(r"^_base_\s*=", self.text, re.MULTILINE)
         return self.source.beside(name, f"_base_ = [{'./' + self.path.name!r}]\n") if inherits else None
 
@@ -118,7 +118,7 @@ class PythonDocument(TextDocument):
             holder = holder.children.get(key, holder)
         return text
 
-    def _with(self, statement: str) -> Source:
+    def _with(self, statement: str) -> SourceText:
         anchor = self.ending and self.ending.anchor
         if not (self.ending and anchor):
             return self.source.appended(statement)
@@ -130,7 +130,7 @@ class PythonDocument(TextDocument):
         return self.source.replaced((end, end), f"\n{indent}{statement}")
 
 
-def _config(reader: Reader, module: Scope) -> tuple[Value, _Ending | None]:
+def _config(reader: StatementReader, module: Scope) -> tuple[Value, _Ending | None]:
     """What a function such as `get_config` returns; else the one object that holds the settings; else the module."""
     names = module.names
     getters = [name for name, value in names.items() if isinstance(value.data, Function) and _GETTER.fullmatch(name)]

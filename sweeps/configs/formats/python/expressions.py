@@ -20,7 +20,7 @@ from sweeps.configs.formats.python.values import (
     merged,
     plain,
 )
-from sweeps.configs.formats.text import Budget
+from sweeps.configs.formats.text import WorkLimit
 from sweeps.configs.formats.tree import Unknown
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -58,7 +58,7 @@ _WRAPPERS = ("FieldReference", "oneway", "identity")  # of ml_collections: each 
 
 
 class Expressions:
-    budget: Budget
+    budget: WorkLimit
     merges_deeply = False  # `update` does, once mmengine has made the dicts its own
 
     def call(self, function: Function, arguments: list[Value], keywords: dict[Any, Value]) -> Value:

@@ -12,7 +12,7 @@ from sweeps.configs.formats import limits
 from sweeps.configs.formats.literals import parse_python
 from sweeps.configs.formats.python.expressions import Expressions
 from sweeps.configs.formats.python.values import Function, Imported, NotKnown, Scope, Value, copied, merged
-from sweeps.configs.formats.text import Budget, Source
+from sweeps.configs.formats.text import SourceText, WorkLimit
 from sweeps.configs.formats.tree import Unknown
 from sweeps.core.errors import SpecError, did_you_mean
 
@@ -24,9 +24,9 @@ class _Return(Exception):
     """Its argument is the value."""
 
 
-class Reader(Expressions):
-    def __init__(self, source: Source) -> None:
-        self._source, self.budget = source, Budget(source.path)
+class StatementReader(Expressions):
+    def __init__(self, source: SourceText) -> None:
+        self._source, self.budget = source, WorkLimit(source.path)
         self.notes: list[str] = []
         self.parents: list[Path] = []
         self.relative = {source.path}  # reached by relative paths alone: a trial has its own copy, which is edited

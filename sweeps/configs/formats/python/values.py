@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sweeps.configs.formats import limits
-from sweeps.configs.formats.text import Budget
+from sweeps.configs.formats.text import WorkLimit
 from sweeps.configs.formats.tree import Node, Unknown
 from sweeps.core.errors import SpecError
 
@@ -57,7 +57,7 @@ class Imported(NamedTuple):
     name: str
 
 
-def plain(value: Value, budget: Budget) -> Any:
+def plain(value: Value, budget: WorkLimit) -> Any:
     budget.spend(characters=len(value.data) if isinstance(value.data, str) else 0)
     if isinstance(value.data, Unknown) or not value.is_setting:
         raise NotKnown
@@ -68,7 +68,7 @@ def plain(value: Value, budget: Budget) -> Any:
     return value.data
 
 
-def from_python(data: Any, budget: Budget) -> Value:
+def from_python(data: Any, budget: WorkLimit) -> Value:
     budget.spend(characters=len(data) if isinstance(data, str) else 0)
     if isinstance(data, dict):
         return Value({key: from_python(item, budget) for key, item in data.items()})
@@ -79,14 +79,14 @@ def from_python(data: Any, budget: Budget) -> Value:
     return Value(data)
 
 
-def copied(value: Value, budget: Budget) -> Value:
+def copied(value: Value, budget: WorkLimit) -> Value:
     budget.spend()
     items = {key: copied(item, budget) for key, item in value.children.items()}
     is_list = isinstance(value.data, list)
     return replace(value, data=list(items.values()) if is_list else items if value.is_mapping else value.data)
 
 
-def merged(parent: Value | None, child: Value, budget: Budget) -> Value:
+def merged(parent: Value | None, child: Value, budget: WorkLimit) -> Value:
     """As mmengine lays a child over its parent."""
     budget.spend()
     if not child.is_mapping:
@@ -97,7 +97,7 @@ def merged(parent: Value | None, child: Value, budget: Budget) -> Value:
     return replace(child, data=old | {key: merged(old.get(key), item, budget) for key, item in own.items()})
 
 
-def as_node(value: Value, budget: Budget, path: Path, depth: int = 0) -> Node:
+def as_node(value: Value, budget: WorkLimit, path: Path, depth: int = 0) -> Node:
     budget.spend(characters=len(value.data) if isinstance(value.data, str) else 0)
     if depth > limits.MAX_DEPTH:
         raise SpecError(f"{path}: {limits.TOO_DEEP}")

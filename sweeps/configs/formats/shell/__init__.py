@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sweeps.configs.formats.flags import Flag, Flags, FlagsDocument, flags_in, settings_of, spelling
 from sweeps.configs.formats.shell.syntax import ShellSyntaxError
 from sweeps.configs.formats.shell.tracing import Call, Tracer
-from sweeps.configs.formats.text import Source, Span, line_at
+from sweeps.configs.formats.text import SourceText, Span, line_at
 from sweeps.configs.formats.tree import Node, Place
 from sweeps.configs.roles import role_by_name
 from sweeps.core.errors import SpecError
@@ -34,7 +34,7 @@ class ShellDocument(FlagsDocument):
     trainings: list[_Run]  # every start of the trainer
 
     @classmethod
-    def read(cls, source: Source) -> "ShellDocument":
+    def read(cls, source: SourceText) -> "ShellDocument":
         text = source.text()
         try:
             tracer = Tracer(source)
@@ -57,7 +57,7 @@ class ShellDocument(FlagsDocument):
     def runs(self) -> list[Node]:
         return [settings_of(run.flags, self.text) for run in self.trainings] if len(self.trainings) > 1 else []
 
-    def selected(self, section: Place, name: str | None) -> tuple[Source, Place]:
+    def selected(self, section: Place, name: str | None) -> tuple[SourceText, Place]:
         """Loops keep one round, and the trainer's other starts go."""
         if len(self.trainings) < 2:
             return self.source, ()
@@ -76,7 +76,7 @@ class ShellDocument(FlagsDocument):
             text += "\nwait\n"
         return {self.path: text}
 
-    def _written(self, span: Span, words: list[str], flag: Flag) -> Iterator[Source]:
+    def _written(self, span: Span, words: list[str], flag: Flag) -> Iterator[SourceText]:
         """Whether the place is inside quotes shows when the script is read back."""
         if all(map(_PLAIN.fullmatch, words)):
             yield self.source.replaced(span, " ".join(words))
@@ -88,7 +88,7 @@ class ShellDocument(FlagsDocument):
             for quote in ("", '"', "'"):
                 yield self.source.replaced(span, quote + shlex.join(words) + quote)
 
-    def _inserted(self, at: int, words: list[str], like: Flag) -> Iterator[Source]:
+    def _inserted(self, at: int, words: list[str], like: Flag) -> Iterator[SourceText]:
         if like.head:
             for place in (at + 1, at) if self.text[at : at + 1] in ("'", '"') else (at,):
                 yield self.source.replaced((place, place), " " + shlex.join(words))

@@ -11,7 +11,7 @@ from typing import Any
 from sweeps.configs.formats.flags import UNKNOWN, Char, Word, spelling
 from sweeps.configs.formats.literals import parse_python
 from sweeps.configs.formats.shell.syntax import Parser, ShellSyntaxError, Token
-from sweeps.configs.formats.text import Budget, Span
+from sweeps.configs.formats.text import Span, WorkLimit
 
 _BRACED = re.compile(r"\$\{([A-Za-z_]\w*|\d+|[@*])(?:\[([^\]]+)\])?(?:(:?[-=?])([\s\S]*))?\}")
 _ARITHMETIC = re.compile(r"\$\(\((.*)\)\)|\$\[(.*)\]|\$\(expr (.*)\)|`expr (.*)`")
@@ -49,7 +49,7 @@ class Code:
 
 
 class Variables:
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: WorkLimit) -> None:
         self.values: dict[str, list[Word]] = {}  # a plain variable is an array of one
         self._budget = budget
 

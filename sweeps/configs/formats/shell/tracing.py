@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from sweeps.configs.formats.flags import UNKNOWN, Char, Word, spelling
 from sweeps.configs.formats.shell.expansion import Code, Variables
 from sweeps.configs.formats.shell.syntax import Command, Parser, ShellSyntaxError, Token
-from sweeps.configs.formats.text import Budget, Source, Span
+from sweeps.configs.formats.text import SourceText, Span, WorkLimit
 from sweeps.configs.words import vocabulary
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=")
@@ -31,8 +31,8 @@ class Call:
 
 
 class Tracer:
-    def __init__(self, source: Source) -> None:
-        self._source, self._budget = source, Budget(source.path)
+    def __init__(self, source: SourceText) -> None:
+        self._source, self._budget = source, WorkLimit(source.path)
         self.variables = Variables(self._budget)
         self.calls: list[Call] = []
         self._functions: dict[str, tuple[list[Command], Code]] = {}
