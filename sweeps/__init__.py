@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sweeps.ui.commands.check import check_sweep as check
     from sweeps.ui.python import run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Result",
     "Spec",
