@@ -7,8 +7,12 @@ from pathlib import Path
 import pytest
 
 import sweeps
+from sweeps.api import prepare
+from sweeps.controller.status import Callback
+from sweeps.history.opening import open_writer
 from sweeps.store import open_sweep
 from sweeps.store.folder import FORMAT_VERSION
+from sweeps.sweep_file.load import load_spec
 
 STORED = Path(__file__).with_name("stored")
 
@@ -60,3 +64,34 @@ def test_its_sweep_file_continues_it(cli, tmp_path, expected):
     assert trials_now(cli, expected) == expected
     added = sweeps.load("kept", tmp_path / "results").trials()[len(expected) :]
     assert list(added["lr"]) == [0.9, 0.9]
+
+
+def test_a_sweep_of_version_1_keeps_the_variants_that_it_began_with(tmp_path):
+    (tmp_path / "c.yaml").write_text("lr: 0.1\nbatch_size: 32\njobs: [{name: pre, lr: 0.1}, {name: fine, lr: 0.01}]\n")
+    spec = {"name": "s", "workdir": str(tmp_path), "command": "cat ${sweep.config}", "variants": "c.yaml"}
+    spec |= {"objective": {"metric": "loss", "goal": "minimize"}, "budget": {"trials": 2}}
+    then = load_spec(spec, plain_variants=True).sweep
+    with open_writer(tmp_path / "s", then):
+        pass
+    definition = tmp_path / "s/sweep.yaml"
+    text = definition.read_text().replace("format_version: 2", "format_version: 1")
+    definition.write_text(text.replace("plain_variants: true\n", ""))
+    assert prepare(spec, None, None, Callback(), tmp_path).sweep == then
+    assert prepare(spec, None, None, Callback(), tmp_path / "new").sweep.base_settings != then.base_settings
+
+
+def test_a_base_may_name_a_data_file_among_scripts(tmp_path):
+    for name, size in (("a", 16), ("b", 32)):
+        (tmp_path / f"{name}.yaml").write_text(f"hidden: {size}\n")
+        (tmp_path / f"run{size}.sh").write_text(f"python train.py --batch_size {size}\n")
+    spec = {"name": "s", "workdir": str(tmp_path), "command": "cat ${sweep.config}", "variants": ".", "base": "a"}
+    spec |= {"derive": ["hidden"], "objective": {"metric": "loss", "goal": "minimize"}}
+    assert load_spec(spec).sweep.base_settings == {"hidden": 16}
+
+
+def test_a_dry_run_fills_in_variables_but_for_secrets(tmp_path, monkeypatch):
+    monkeypatch.setenv("DATA", "/data")
+    monkeypatch.setenv("API_KEY", "hunter2hunter2")
+    spec = {"name": "s", "command": "echo ${envvar:DATA} ${envvar:API_KEY} ${x}", "space": {"x": [1]}}
+    [trial] = sweeps.run(spec | {"objective": {"metric": "loss", "goal": "minimize"}}, results=tmp_path, dry_run=True)
+    assert trial["command"] == ["echo", "/data", "${envvar:API_KEY}", "1"]

@@ -1,6 +1,7 @@
 """What a run is asked to do: its sweep, and its options."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sweeps.controller.status import Callback
 from sweeps.core.errors import SpecError
 from sweeps.jobs.loaded import LoadedSweep
+from sweeps.store.folder import DEFINITION, JOURNAL, read_definition
 from sweeps.sweep_file.load import load_spec
 from sweeps.sweep_file.locate import locate
 from sweeps.sweep_file.schema import Spec
@@ -55,13 +57,26 @@ def check_count(name: str, value: int | None) -> None:
         raise SpecError(f"{name} must be at least 1, not {value}.")
 
 
-def prepare(source: Source, name: str | None, trials: int | None, progress: Callback) -> LoadedSweep:
+def prepare(
+    source: Source, name: str | None, trials: int | None, progress: Callback, results: Path | None = None
+) -> LoadedSweep:
     check_count("trials", trials)
     _check_type("name", name, str, "text")
     if isinstance(source, str | Path):
         source, where = locate(source)
         progress.note(f"Sweep file: {where}")
-    loaded = load_spec(dict(source) if isinstance(source, Mapping) else source, name=name, trials=trials)
+    source = dict(source) if isinstance(source, Mapping) else source
+    loaded = load_spec(source, name=name, trials=trials)
+    # A sweep goes on with the configs that it began with, although today's reader may see more in them.
+    folder = results and loaded.sweep.variants and results / loaded.sweep.name
+    if (
+        folder
+        and (folder / JOURNAL).exists()
+        and (folder / DEFINITION).exists()
+        and read_definition(folder).plain_variants
+    ):
+        with suppress(SpecError):  # it has been edited to variants of a newer kind
+            loaded = load_spec(source, name=name, trials=trials, plain_variants=True)
     for warning in loaded.warnings:
         progress.warn(warning)
     return loaded

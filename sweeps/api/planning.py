@@ -11,6 +11,7 @@ from sweeps.definition.sweep import Sweep
 from sweeps.execution.gpus import find_gpus
 from sweeps.jobs.build import check_program, locally, make_job, possible_needs
 from sweeps.jobs.loaded import LoadedSweep
+from sweeps.jobs.secrets import revealed_unless_secret
 
 if TYPE_CHECKING:
     pass
@@ -58,7 +59,10 @@ def estimate(loaded: LoadedSweep, options: Options) -> dict[str, float] | None:
 
 
 def planned_trials(planned: Sequence[tuple[dict[str, Any], Job]]) -> list[dict[str, Any]]:
-    return [{"params": params, "command": list(map(locally, job.command))} for params, job in planned]
+    return [
+        {"params": params, "command": [locally(revealed_unless_secret(word)) for word in job.command]}
+        for params, job in planned
+    ]
 
 
 def _history(sweep: Sweep, options: Options, progress: Callback) -> list[TrialRecord]:

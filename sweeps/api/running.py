@@ -46,7 +46,7 @@ def execute(loaded: LoadedSweep, options: Options, progress: Callback) -> "Store
         nonlocal total
         if loaded.path is None:
             raise SpecError("This sweep was started from Python, not from a file, so there is nothing to read again.")
-        edited = load_spec(loaded.path, name=sweep.name, trials=trials or total)
+        edited = load_spec(loaded.path, name=sweep.name, trials=trials or total, plain_variants=sweep.plain_variants)
         warm_starts(edited.sweep, options)
         backend.expect(possible_needs(edited.sweep, backend.has_gpus))
         take_edit(writer, edited.sweep)

@@ -30,16 +30,21 @@ _NOT_CONFIGS = vocabulary(
 _SKIPPED_FOLDERS = ("results", "outputs", "multirun", "wandb", "node_modules", "venv")
 
 
-def load_variants(paths: Sequence[str], root: Path, command: Sequence[str] = ()) -> Variants:
-    """With the words of the trainer's `command`, Hydra's configs are composed as that command composes them."""
+def load_variants(paths: Sequence[str], root: Path, command: Sequence[str] = (), plain: bool = False) -> Variants:
+    """With the words of the trainer's `command`, Hydra's configs are composed as that command composes them.
+
+    `plain` reads as the first release did: no overrides, no lists of experiments, and no scripts beside data files.
+    """
     files = Files(Path(os.path.abspath(root)))
-    hydra = Hydra(files, read_command(command, files.root))
+    hydra = Hydra(files, read_command(() if plain else command, files.root))
     found: dict[Path, bool] = {}  # and whether the user named that very file
     for written in paths:
         for path, named in _expand(str(written), files, hydra).items():
             found[path] = named or found.get(path, False)
+    if plain:
+        found = {path: named for path, named in found.items() if named or family_of(path) == "data"}
     whole, unread = _read_family(found, files, hydra)
-    configs = with_implied_parents(_split(whole, files))
+    configs = with_implied_parents(_split(whole, files, plain))
     skipped = not_variants(configs, found)
     reasons = {config.path: reason for config, reason in skipped.items()} | unread
     kept = [config for config in configs if config not in skipped]
@@ -145,10 +150,10 @@ def _read_family(found: dict[Path, bool], files: Files, hydra: Hydra) -> tuple[d
     return {path: read[path] for path in found if path in read}, unread
 
 
-def _split(whole: dict[Path, Config], files: Files) -> list[Config]:
+def _split(whole: dict[Path, Config], files: Files, plain: bool) -> list[Config]:
     """A file may hold several variants. Among files that are one each, only sections that inherit count."""
     trainers = [path for path, config in whole.items() if trains(config)]
-    lists = {path: [] if file.hydra else listed_in(file) for path, file in whole.items()}
+    lists = {path: [] if file.hydra or plain else listed_in(file) for path, file in whole.items()}
     only_lists = all(lists[path] and not isinstance(whole[path].document, TextDocument) for path in trainers)
     configs = []
     for path, file in whole.items():

@@ -97,6 +97,7 @@ class Sweep(Frozen):
     lr_slide: float = 0.0  # the exponent with which the searched window moves inside the learning rate's range
     baselines: tuple[Baseline, ...] = ()
     variants: tuple[str, ...] = ()  # the files, folders or globs as written, relative to `workdir`
+    plain_variants: bool = False  # they are read as the first release read them
     base: str | None = None
     base_settings: dict[str, Any] = {}  # the base variant, flat, by dotted key, as plain JSON values
 

@@ -142,7 +142,7 @@ class Reproducer:
         if not sweep.variants or sweep.base is None:
             return None
         try:
-            variants = load_variants(sweep.variants, Path(sweep.workdir), sweep.command)
+            variants = load_variants(sweep.variants, Path(sweep.workdir), sweep.command, sweep.plain_variants)
             now = variants.settings(sweep.base)
         except (SpecError, OSError) as error:
             self.notes.append(f"Your configs cannot be read, so these are only the changes to {sweep.base}: {error}")

@@ -47,7 +47,7 @@ class Script:
             return "HfArgumentParser" in self.text and not any(isinstance(choice, str) for choice in choices)
         if re.search(r"\btype\s*=\s*(int|float)\b", declared):
             return True
-        is_plain = not re.search(r"\btype\s*=(?!\s*str\b)|\bdefault\s*=(?!\s*None\b)", declared)
+        is_plain = not re.search(r"\btype\s*=(?!\s*str\b)|\bdefault\s*=(?!\s*None\b)|\brequired\s*=\s*True", declared)
         return is_plain and not self.knows_the_word_none
 
     @property

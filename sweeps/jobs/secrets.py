@@ -51,6 +51,10 @@ def revealed(text: str) -> str:
     return VARIABLES.sub(lambda token: os.environ.get(token[1], ""), text)
 
 
+def revealed_unless_secret(text: str) -> str:
+    return VARIABLES.sub(lambda token: token[0] if looks_secret(token[1], value := revealed(token[0])) else value, text)
+
+
 def needs_escaping(value: str) -> bool:
     """Whether it could break, or change its type in, a config, JSON or a quoted text."""
     return needs_quotes(value) or not re.fullmatch(r"[\w/.][\w/.+=:@%~-]*(?<!:)", value)

@@ -54,6 +54,8 @@ def read_definition(folder: Path) -> Sweep:
             f"{path} has format version {version}, which is newer than sweep {__version__} reads "
             f"(version {FORMAT_VERSION}). Upgrade sweep to open it."
         )
+    if version == 1:
+        stored["plain_variants"] = bool(stored.get("variants"))
     try:
         return Sweep.model_validate({key: value for key, value in stored.items() if key != "format_version"})
     except pydantic.ValidationError as error:

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from sweeps.configs import Variants, load_variants
 from sweeps.core.errors import SpecError
 from sweeps.core.job import Pattern
 from sweeps.core.objective import Objective
@@ -27,7 +29,11 @@ from sweeps.sweep_file.warnings import find_warnings, unselected_base
 
 
 def load_spec(
-    source: str | Path | Mapping[str, Any] | Spec, *, name: str | None = None, trials: int | None = None
+    source: str | Path | Mapping[str, Any] | Spec,
+    *,
+    name: str | None = None,
+    trials: int | None = None,
+    plain_variants: bool = False,
 ) -> LoadedSweep:
     """Makes every check that needs no Ray. `name` and `trials` replace the sweep's own."""
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
@@ -43,7 +49,7 @@ def load_spec(
         if trials is not None:
             spec.budget = BudgetSection(**{**spec.budget.model_dump(), "trials": trials})
         home = path.absolute().parent if path and not translation.extras else Path.cwd()
-        sweep, variants = resolve(spec, name or _name(spec, path), _workdir(spec, home), warnings)
+        sweep, variants = _resolved(spec, name or _name(spec, path), _workdir(spec, home), warnings, plain_variants)
         objective = replace(sweep.objective, target=translation.target)
         sweep = sweep.model_copy(update={**translation.extras, "objective": objective})
         check(sweep)
@@ -55,6 +61,18 @@ def load_spec(
         loaded = LoadedSweep(sweep, variants, warnings + find_warnings(sweep, script), path and path.absolute())
         _rehearse(loaded)
     return loaded
+
+
+def _resolved(spec: Spec, name: str, workdir: Path, warnings: list[str], plain: bool) -> tuple[Sweep, Variants | None]:
+    try:
+        return resolve(spec, name, workdir, warnings, plain)
+    except SpecError:
+        # `base` may name a data file among scripts that look more like variants.
+        if spec.base and not plain:
+            with suppress(SpecError):
+                if spec.base not in load_variants(spec.variants, workdir).names:
+                    return resolve(spec, name, workdir, warnings, True)
+        raise
 
 
 def read_scoring(path: str | Path) -> tuple[Objective, tuple[Pattern, ...], tuple[str, ...]]:

@@ -29,11 +29,11 @@ from sweeps.sweep_file.scoring import objectives_of, patterns_of, requirements_o
 from sweeps.sweep_file.units import parse_duration, parse_size
 
 
-def resolve(spec: Spec, name: str, workdir: Path, warnings: list[str]) -> tuple[Sweep, Variants | None]:
+def resolve(spec: Spec, name: str, workdir: Path, warnings: list[str], plain: bool) -> tuple[Sweep, Variants | None]:
     written = {key: to_parameter(entry) for key, entry in spec.space.items()}
     with at("command"):
         command = split_command(spec.command)
-    variants, derivation = _read_variants(spec, workdir, written, command)
+    variants, derivation = _read_variants(spec, workdir, written, command, plain)
     base = derivation.base if derivation else None
     settings = variants.settings(base) if variants and base is not None else {}
     warnings += derivation.notes if derivation else ()
@@ -67,6 +67,7 @@ def resolve(spec: Spec, name: str, workdir: Path, warnings: list[str]) -> tuple[
         warm_start=tuple(spec.warm_start),
         roles=roles,
         variants=tuple(spec.variants),
+        plain_variants=plain,
         base=base,
         base_settings=settings,
         metric_files=tuple(spec.metrics.files),
@@ -94,7 +95,7 @@ def resolve(spec: Spec, name: str, workdir: Path, warnings: list[str]) -> tuple[
 
 
 def _read_variants(
-    spec: Spec, workdir: Path, written: Mapping[str, Parameter], command: tuple[str, ...]
+    spec: Spec, workdir: Path, written: Mapping[str, Parameter], command: tuple[str, ...], plain: bool
 ) -> tuple[Variants | None, Derivation | None]:
     if not spec.variants:
         for key in ("base", "derive"):
@@ -102,7 +103,7 @@ def _read_variants(
                 raise ValidationErrors(((key,), "needs the config files that it speaks of; add variants: PATH"))
         return None, None
     with at("variants"):
-        variants = load_variants(spec.variants, workdir, command)
+        variants = load_variants(spec.variants, workdir, command, plain)
     with at("base"):
         base = variants.default_base if spec.base is None else variants.find(spec.base)
     known = {key for variant in variants.names for key in variants.settings(variant)}

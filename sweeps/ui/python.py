@@ -41,7 +41,7 @@ def run(
         Path(results), parallel, address, stop_after, accept_changes, sampler, pruner, retry_failed, verbose, trials
     )
     with open_progress() as progress:
-        loaded = prepare(sweep, name, trials, progress)
+        loaded = prepare(sweep, name, trials, progress, options.results)
         if dry_run:
             return planned_trials(plan(loaded, options, progress))
         with final_report(options.results / loaded.sweep.name, progress.warn):

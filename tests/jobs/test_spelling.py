@@ -81,6 +81,7 @@ def test_argparse_reads_lists_nulls_and_negative_numbers(load, words):
         ("add_argument('--max_norm', type=float_or_none, default=1.0)", False),
         ("add_argument('--max_norm', default='2')", False),
         ("add_argument('--max_norm')\nif args.max_norm == 'None': pass", False),
+        ("add_argument('--max_norm', required=True)", False),
         ("import fire", False),
     ],
 )

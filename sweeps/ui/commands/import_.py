@@ -23,7 +23,7 @@ def import_(
     from sweeps.ui.terminal import console, table
 
     progress = ProgressDisplay()
-    loaded = prepare(file, name, None, progress)
+    loaded = prepare(file, name, None, progress, results)
     old = read_runs(loaded, runs)
     folder = results / loaded.sweep.name
     try:

@@ -39,7 +39,7 @@ def run(
         results, parallel, address, stop_after, accept_changes, None, None, retry_failed, verbose, trials
     )
     with open_progress() as progress:
-        loaded = api.prepare(file, name, trials, progress)
+        loaded = api.prepare(file, name, trials, progress, results)
         if dry_run:
             from sweeps.ui.dry_run import show_plan
 
