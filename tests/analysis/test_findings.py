@@ -15,6 +15,7 @@ SIZES = (32, 64, 128, 256, 512, 1024)
 
 
 @pytest.mark.parametrize(("exponent", "rules"), [(0.5, ["square-root"]), (1, ["linear"]), (0, [])])
+@pytest.mark.slow
 def test_a_planted_exponent_is_found_and_its_rivals_ruled_out(exponent, rules):
     found = Findings(*ridge({size: 0.02 * (size / 32) ** exponent for size in SIZES})).to_json()["lr_scaling"]
     assert exponent - 0.1 < found["interval"][0] < exponent < found["interval"][1] < exponent + 0.1
@@ -172,6 +173,7 @@ def test_losses_that_explode_but_stay_finite_only_mark_the_limit():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("seed", range(60))
+@pytest.mark.slow
 def test_any_trials_give_a_report_with_finite_numbers(seed):
     rng, records = random.Random(seed), Trials()
     space = {"batch_size": [8, 16, 32], "amp": [False, True], "lr": [1e-9, 0.01, 0.1, 1], "warmup": [0, 1, 5, None]}

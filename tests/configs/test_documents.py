@@ -140,6 +140,7 @@ data = st.recursive(
 
 
 @given(value=data)
+@pytest.mark.slow
 def test_dumped_yaml_reads_back(tmp_path_factory, value):
     text = dump_yaml({"key": value})
     assert repr(yaml.safe_load(text)["key"]) == repr(value)

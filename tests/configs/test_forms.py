@@ -151,6 +151,7 @@ def test_a_folder_holds_more_than_variants(load):
         ({"a.yaml": "- 1"}, "no config"),
     ],
 )
+@pytest.mark.slow
 def test_faults(load, files, message):
     with pytest.raises(SpecError, match=message):
         load(files)

@@ -15,6 +15,7 @@ def composed_by_hydra(folder, name, *overrides):
 
 
 @pytest.mark.parametrize("choice", ["experiment=quick", "experiment=big/wide", "optimizer=adam", "model=large"])
+@pytest.mark.slow
 def test_a_variant_is_what_hydra_composes_and_so_is_its_copy(load, tmp_path, choice):
     variants = load(HYDRA, f"conf/{choice.replace('=', '/')}.yaml")
     (name,) = variants.names
@@ -136,6 +137,7 @@ APP = {
         "experiment=wide ~seed ~model.depth",
     ],
 )
+@pytest.mark.slow
 def test_the_base_and_the_variant_to_paste_are_what_the_command_builds(write, paths, overrides):
     root, words = write(APP), overrides.split()
     variants = load_variants([paths], root, ["env", "A=1", "python", "src/train.py", *words, "${args_no_hyphens}"])

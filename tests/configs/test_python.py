@@ -158,6 +158,7 @@ def test_classes(load, trial):
     ],
     ids=lambda text: text[:20],
 )
+@pytest.mark.slow
 def test_a_small_file_cannot_take_long(load, text):
     with pytest.raises(SpecError, match="limit"):
         load({"a.py": text})

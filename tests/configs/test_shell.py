@@ -99,6 +99,7 @@ def test_settings_in_the_environment(load):
     ],
     ids=lambda value: value[:12],
 )
+@pytest.mark.slow
 def test_faults(load, text, message):
     with pytest.raises(SpecError, match=message):
         load({"a.sh": text})

@@ -178,6 +178,7 @@ def check_is_read_or_refused(folder, suffix, text):
 
 @settings(max_examples=300, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(damaged())
+@pytest.mark.slow
 def test_a_damaged_file_is_read_or_refused(tmp_path_factory, file):
     check_is_read_or_refused(tmp_path_factory.getbasetemp(), *file)
 

@@ -40,6 +40,7 @@ def test_every_field_of_a_record_has_a_stored_key():
         max_size=3,
     )
 )
+@pytest.mark.slow
 def test_after_any_hole_each_cell_has_its_own_value_once(drive, holes):
     shutil.rmtree(drive.folder, ignore_errors=True)
     drive(keeping_a_checkpoint)

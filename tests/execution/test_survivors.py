@@ -16,6 +16,8 @@ from tests.clusters import Cluster, named_below, wait_until
 from tests.execution.conftest import joined
 from tests.execution.trials import TREE, Trials, shell, survivors, tree_in
 
+pytestmark = pytest.mark.slow
+
 # The first run grows the tree; its rerun fails unless that tree is gone.
 TRAINER = f"""\
 if [ -e "$PIDS" ]; then

@@ -30,6 +30,7 @@ def hydra_reads(word):
 
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(NESTED)
+@pytest.mark.slow
 def test_hydra_reads_any_nested_value_back(value):
     assert hydra_reads(for_hydra([value])) == [value]
 

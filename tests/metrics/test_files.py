@@ -217,6 +217,7 @@ def test_the_copy_that_add_hparams_makes_does_not_take_the_name(tmp_path, copy):
     assert series_of(tmp_path)["acc"] == [0.75, 0.5]
 
 
+@pytest.mark.slow
 def test_stored_metrics_are_smaller_than_a_long_log_and_read_back_whole(tmp_path):
     rng = random.Random(0)
     log = "".join(f"step {n} loss {rng.random():.4f} acc {rng.random():.4f}\n" for n in range(30_000)).encode()

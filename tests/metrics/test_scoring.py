@@ -44,6 +44,7 @@ def test_another_metric_that_is_missing_ambiguous_or_not_finite_has_no_value():
     assert "'f1' matches no series" in found.warnings[1]
 
 
+@pytest.mark.slow
 def test_the_cap_on_series_spares_the_objectives(tmp_path):
     log = "".join(f'{{"epoch": 1, "class{n}_acc": 0.5}}\n' for n in range(MAX_SERIES + 5)).encode() + LOG
     board, reader, _ = board_after(log, others=(Objective("latency"),))

@@ -56,6 +56,7 @@ def kind(request):
 
 
 @pytest.mark.parametrize(("goal", "sign"), [("minimize", 1), ("maximize", -1)])
+@pytest.mark.slow
 def test_a_poor_trial_stops_and_a_good_one_does_not(kind, goal, sign):
     def signed(level):
         return [sign * value for value in curve(level)]
@@ -75,11 +76,13 @@ def test_a_continued_sweep_remembers_its_peers(kind):
 
 
 @pytest.mark.parametrize("protected", ["baseline", "repeat", "added"])
+@pytest.mark.slow
 def test_baselines_and_repeats_always_finish(kind, protected):
     assert Race(kind).field().enter(curve(5), protected).outcome == "complete"
 
 
 @pytest.mark.parametrize("outsider", ["repeat", "mismatch", "interrupted", "cancelled"])
+@pytest.mark.slow
 def test_some_trials_are_nobodys_peers(kind, outsider):
     race = Race(kind)
     for _ in range(30):
@@ -110,6 +113,7 @@ def stepped(level):
     ("key", "length"), [("warmup_epochs", 15), ("warmup_steps", 1500), ("warmup_ratio", 0.375), ("warmup", 1500)]
 )
 @pytest.mark.parametrize("source", ["searched", "fixed", "base"])
+@pytest.mark.slow
 def test_no_trial_stops_in_its_warmup(kind, key, length, source):
     params = {key: length} if source == "searched" else {}
     space = {"searched": {key: (0, length)}, "fixed": {key: Fixed(value=length)}, "base": {}}[source]
@@ -125,6 +129,7 @@ def test_a_warmup_that_the_log_cannot_place_gets_half_the_run():
 
 @pytest.mark.parametrize("kind", ["auto", "median", "asha", "factory"])
 @pytest.mark.parametrize("counter", ["steps", "epochs", "steps within epochs"])
+@pytest.mark.slow
 def test_batch_sizes_are_compared_at_equal_samples_not_equal_steps(kind, counter):
     def logged(level, size):
         """A line every ten steps, through 16 epochs of 1,280 samples."""

@@ -40,6 +40,7 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("text", [pytest.param(text, id=page) for page in PAGES for text in blocks(page, "yaml")])
+@pytest.mark.slow
 def test_each_sweep_file_plans_trials(project, text):
     (project / "example.yaml").write_text(text)
     loaded = load_spec("example.yaml")
@@ -50,6 +51,7 @@ def test_each_sweep_file_plans_trials(project, text):
         jsonschema.validate(read_document("example.yaml").data, json_schema())
 
 
+@pytest.mark.slow
 def test_the_python_examples(project):
     program = "\n".join(blocks("start/from-optuna", "python"))
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

@@ -119,6 +119,7 @@ ANYTHING = st.recursive(
 )
 @settings(max_examples=400, suppress_health_check=list(HealthCheck))
 @given(key=st.sampled_from([*Spec.model_fields, "method", "metric", "parameters", "early_terminate"]), value=ANYTHING)
+@pytest.mark.slow
 def test_any_input_loads_or_is_refused_in_words(start, key, value):
     try:
         assert load_spec({**start, key: value}).sweep.command
@@ -268,6 +269,7 @@ def test_dry_run_shows_commands_and_differences(load_with_variants, cli, tmp_pat
     assert "Traceback" not in cli("run", path, status=2).stderr
 
 
+@pytest.mark.slow
 def test_loading_imports_nothing_heavy(write):
     check = "import sys; from sweeps.sweep_file.load import load_spec; load_spec(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", check, write()], text=True).split()

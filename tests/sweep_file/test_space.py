@@ -89,6 +89,7 @@ def test_a_constraint_may_guard_arithmetic(load):
     assert list(space.cells()) == [{"n": 4}]
 
 
+@pytest.mark.slow
 def test_groups_follow_conditions_and_constraints(load):
     sweep = load(
         space="{amp: [false, true], scale: {choices: [8, 64], when: amp}, size: [[1], [2]], x: {low: 0.0, high: 1}}",

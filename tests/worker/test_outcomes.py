@@ -63,6 +63,7 @@ ACCURACY = Objective("acc", "maximize")
         ),
     ],
 )
+@pytest.mark.slow
 def test_outcome(trials, script, fields, outcome, cause):
     finished = trials.run(shell(script), **fields)
     assert finished.outcome == outcome

@@ -44,6 +44,7 @@ def users_files(top):
     return {str(path.relative_to(top)): path.read_text() for path in files if "trials" not in path.parts}
 
 
+@pytest.mark.slow
 def test_the_users_outputs_are_neither_read_nor_written(trials, submit, project, tmp_path):
     script = """set -e
         for old in out/model last.pt data/cache/old latest new; do test ! -e $old; done

@@ -166,6 +166,7 @@ def test_a_trainer_that_never_flushes_is_seen_line_by_line(trials, tmp_path):
     assert trials.finished(job).value == 0.3
 
 
+@pytest.mark.slow
 def test_a_reader_that_has_stopped_does_not_hold_the_trainer_up(trials, tmp_path):
     source = """
         import os, time
