@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from sweeps.controller.status import Callback
 from sweeps.core.errors import SpecError
 from sweeps.jobs.loaded import LoadedSweep
-from sweeps.store.folder import DEFINITION, JOURNAL, read_definition
 from sweeps.sweep_file.load import load_spec
 from sweeps.sweep_file.locate import locate
 from sweeps.sweep_file.schema import Spec
@@ -68,15 +67,15 @@ def prepare(
     source = dict(source) if isinstance(source, Mapping) else source
     loaded = load_spec(source, name=name, trials=trials)
     # A sweep goes on with the configs that it began with, although today's reader may see more in them.
-    folder = results and loaded.sweep.variants and results / loaded.sweep.name
-    if (
-        folder
-        and (folder / JOURNAL).exists()
-        and (folder / DEFINITION).exists()
-        and read_definition(folder).plain_variants
-    ):
+    if results and loaded.sweep.variants and _has_plain_variants(results / loaded.sweep.name):
         with suppress(SpecError):  # it has been edited to variants of a newer kind
             loaded = load_spec(source, name=name, trials=trials, plain_variants=True)
     for warning in loaded.warnings:
         progress.warn(warning)
     return loaded
+
+
+def _has_plain_variants(folder: Path) -> bool:
+    from sweeps.store.folder import DEFINITION, JOURNAL, read_definition
+
+    return (folder / JOURNAL).exists() and (folder / DEFINITION).exists() and read_definition(folder).plain_variants

@@ -9,15 +9,15 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from sweeps.analysis.doubts import Doubt
 from sweeps.core.strict_json import dumps
 from sweeps.core.trial import TrialRecord
 from sweeps.definition.ranking import has_failed
-from sweeps.store.encoding import decode, encode
-from sweeps.store.folder import JOURNAL, STATUS, replace_text
-from sweeps.store.lock import is_locked
+
+# Displays import this file before Ray starts, so the store and the doubts are imported where they are used.
+if TYPE_CHECKING:
+    from sweeps.analysis.doubts import Doubt
 
 RECENT_TRIALS = 50
 RECENT_FAILURES = 3
@@ -36,7 +36,7 @@ class Status:
     typical_seconds: float | None = None  # of a complete trial
     stopping: bool = False
     outlook: str | None = None  # whether more trials are likely to pay
-    doubts: list[Doubt] = field(default_factory=list)
+    doubts: "list[Doubt]" = field(default_factory=list)
     running: list[TrialRecord] = field(default_factory=list)
     waiting: list[tuple[int, str]] = field(default_factory=list)  # a trial that has not started, and why
     best: list[tuple[TrialRecord, float]] = field(default_factory=list)
@@ -50,6 +50,9 @@ class Status:
         return {**{key: getattr(self, key) for key in _PUBLIC}, "doubts": [vars(doubt) for doubt in self.doubts]}
 
     def save(self, folder: Path) -> None:
+        from sweeps.store.encoding import encode
+        from sweeps.store.folder import JOURNAL, STATUS, replace_text
+
         def brief(record: TrialRecord) -> list[Any]:
             return [record.number, encode(replace(record, curve=record.curve[-1:], metrics={}))]
 
@@ -65,6 +68,11 @@ class Status:
     @classmethod
     def saved(cls, folder: Path) -> "Status | None":
         """None if it is out of date: its controller was killed, or something has written to the study since."""
+        from sweeps.analysis.doubts import Doubt
+        from sweeps.store.encoding import decode
+        from sweeps.store.folder import JOURNAL, STATUS
+        from sweeps.store.lock import is_locked
+
         with suppress(OSError, ValueError, TypeError, LookupError):
             found, is_running = json.loads((folder / STATUS).read_bytes()), is_locked(folder)
             is_whole = found.pop("journal") == (folder / JOURNAL).stat().st_size
