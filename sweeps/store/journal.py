@@ -36,6 +36,19 @@ class Op(IntEnum):
     TRIAL_SYSTEM_ATTR = 9
 
 
+# Without these, a line that is still JSON is damaged all the same.
+_REQUIRED = {
+    Op.CREATE_STUDY: {"study_name", "directions"},
+    Op.STUDY_USER_ATTR: {"study_id", "user_attr"},
+    Op.STUDY_SYSTEM_ATTR: {"study_id", "system_attr"},
+    Op.CREATE_TRIAL: {"study_id", "datetime_start"},
+    Op.TRIAL_STATE: {"trial_id", "state", "values"},
+    Op.TRIAL_POINT: {"trial_id", "step", "intermediate_value"},
+    Op.TRIAL_USER_ATTR: {"trial_id", "user_attr"},
+    Op.TRIAL_SYSTEM_ATTR: {"trial_id", "system_attr"},
+}
+
+
 def entry(op: Op, **fields: Any) -> JournalEntry:
     return {"op_code": op, "worker_id": "sweep", **fields}
 
@@ -90,6 +103,8 @@ class JournalReader:
 
     def _with_blanks(self, found: JournalEntry, read: int) -> list[JournalEntry]:
         op = found["op_code"]
+        if missing := {"worker_id", *_REQUIRED.get(op, ())} - found.keys():
+            raise KeyError(missing)
         before = found.get("number", 0) if op == Op.CREATE_TRIAL else found.get("trial_id", -1) + 1
         if not (isinstance(op, int) and isinstance(before, int) and 0 <= before <= read // _SHORTEST_TRIAL):
             raise ValueError(before)

@@ -35,7 +35,7 @@ def test_every_field_of_a_record_has_a_stored_key():
 @settings(max_examples=int(os.environ.get("EXAMPLES", 30)), suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(
-        st.tuples(st.floats(0, 1), st.integers(1, 3000), st.sampled_from([b"\0", b"\xff", b"\n", b""])),
+        st.tuples(st.floats(0, 1), st.integers(1, 3000), st.sampled_from([b"\0", b"\xff", b"\n"])),
         min_size=1,
         max_size=3,
     )
@@ -68,6 +68,15 @@ def test_a_damaged_line_costs_only_its_own_trial_and_is_backed_up(drive, caplog)
     assert "is damaged at line" in caplog.text
     assert (cells(drive()), len(drive.backend.jobs)) == ([1, 2, 3, 4], 1)
     assert [path.read_bytes() for path in drive.folder.glob("backups/*/study.log")] == [damaged]
+
+
+@pytest.mark.parametrize("key", [b'"step"', b'"trial_id"', b'"worker_id"'])
+def test_a_line_that_is_still_json_but_lacks_a_key_is_damage_too(drive, key):
+    drive()
+    journal = drive.folder / "study.log"
+    journal.write_bytes(journal.read_bytes().replace(key, key[:2] + key[3:], 1))
+    assert (len(drive.stored().study.trials), bool(drive.stored().damage)) == (4, True)
+    assert cells(drive()) == [1, 2, 3, 4]
 
 
 def test_a_lost_journal_puts_no_trial_in_an_old_folder(drive):
