@@ -1,13 +1,14 @@
 """Which of the files that a folder or a glob swept up are variants."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from sweeps.configs.config import Config
 from sweeps.configs.roles import is_number, role_by_name
 from sweeps.configs.words import vocabulary, words
 
-_DATA = vocabulary("data dataset datasets datamodule")
+_DATA = vocabulary("data dataset datasets datamodule corpus corpora")
 _ABOUT_DATA = _DATA | vocabulary("path root dir train val valid test names nc classes labels download split url file")
 _PROGRAM = re.compile(r"\.parse_(known_)?args\(|\.backward\(|^@hydra\.main|\bapp\.run\(|^setup\(", re.MULTILINE)
 
@@ -61,7 +62,7 @@ def not_variants(configs: list[Config], named: dict[Path, bool]) -> dict[Config,
             skipped[config] = "a part of other configs"
         elif _describes_data(config, trainers):
             skipped[config] = "describes a data set"
-        elif most_train and config not in trainers and not _shares_keys(config, children):
+        elif most_train and config not in trainers and not _shares_keys(config, trainers):
             skipped[config] = "has nothing in common with the variants"
     return skipped
 
@@ -95,6 +96,6 @@ def _in_data_folder(config: Config) -> bool:
     return not _DATA.isdisjoint(words(config.path.parent.name))
 
 
-def _shares_keys(config: Config, others: list[Config]) -> bool:
+def _shares_keys(config: Config, others: Iterable[Config]) -> bool:
     keys = config.settings.keys()
     return any(other is not config and 4 * len(keys & other.settings.keys()) >= len(keys) for other in others)

@@ -130,6 +130,12 @@ def test_a_folder_holds_more_than_variants(load):
     assert load(files, "c/**/a.*", "c/a.yaml").names == ["a.yaml", "more/a"]
 
 
+def test_files_that_are_alike_only_among_themselves_are_no_variants(load):
+    files = {f"c/run{n}.yaml": f"lr: {n}\ndepth: {n}" for n in (1, 2, 3, 4)} | {"c/deep.yaml": "depth: 9"}
+    files |= {f"c/speakers/{name}.yaml": "pitch: 120\naccent: 2" for name in ("ann", "bo")}
+    assert load(files, "c").names == ["deep", "run1", "run2", "run3", "run4"]
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [
