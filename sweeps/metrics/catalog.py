@@ -7,7 +7,17 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain, count
 
-from sweeps.metrics.vocabulary import BEST_WORDS, HELD_OUT, PHASES, SAME_WORDS, phase_in, spaced, words
+from sweeps.metrics.vocabulary import (
+    BEST_WORDS,
+    HELD_OUT,
+    PHASES,
+    SAME_WORDS,
+    is_loss,
+    is_metric,
+    phase_in,
+    spaced,
+    words,
+)
 
 MAX_SERIES = 2000
 CONSOLE = "/console"
@@ -15,6 +25,10 @@ CONSOLE = "/console"
 _PIECES = re.compile(r"([^\W_]+)")
 _LEADING_ZERO = re.compile(r"(?<!\d)0(?=\.)")
 _ASIDE = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
+_PATH_BEFORE = re.compile(r".*(?:/|[a-z]\.(?=[a-z]))")
+_AS_IN_A_FILE = re.compile(r"^metrics/(.+?)(?:\(b\))?$")  # Ultralytics prints `mAP50` for `metrics/mAP50(B)`
+_TOP = re.compile(r"top[_-]?(\d)(?:_acc(?:uracy)?)?$|acc(?:uracy)?[@_]?(?:top)?(\d)$")
+_METERS = re.compile(r"(?i)\baveraged\b|\btime:? +[\d.]+ ?\( *[\d.]+\)")
 _UNWANTED = re.compile(r"[^\w@/.+%\U000f0000-\U0010ffff-]+")  # the last range marks numbers in a skeleton
 
 
@@ -50,6 +64,7 @@ class SeriesEntry:
     is_later_stage: bool = False  # it began at an epoch that the plain series had already passed
     is_early: bool = False  # it was printed before training, and hardly since
     namesake: str = ""  # what was added to its name, as another kind of line had the plain one
+    summary: str = ""  # the series that follows its many values of each epoch or step with one
 
     @property
     def local_name(self) -> str:
@@ -58,6 +73,25 @@ class SeriesEntry:
     @property
     def is_of_held_out_batches(self) -> bool:
         return self.phase in HELD_OUT and self.part == "batch"
+
+    @property
+    def is_of_a_meter(self) -> bool:
+        """Whether it would be the last batch's value in `0.4 (0.7)`. For the training loss, that will do."""
+        if self.phase not in HELD_OUT and (self.part or is_loss(self.label)):
+            return False
+        return self.part == "batch" or bool(_METERS.search(self.example))
+
+    @property
+    def average(self) -> str:
+        """The name of the number in brackets after it, if there is one."""
+        return self.name.replace(self.label, f"{self.label}_avg", 1)
+
+    @property
+    def is_spoken(self) -> bool:
+        return any(" " in printed for printed in self.labels)
+
+    def is_printed_as(self, metric: str) -> bool:
+        return _letters(metric) in map(_letters, self.labels)
 
     @property
     def is_record(self) -> bool:
@@ -116,6 +150,10 @@ class Catalog:
         entry.is_early = False
         self._matches.clear()
 
+    def note_summary(self, entry: SeriesEntry, summary: SeriesEntry) -> None:
+        entry.summary = summary.name
+        self._matches.clear()
+
     def keep(self, entry: SeriesEntry) -> SeriesEntry:
         self.entries[entry.name] = entry
         self._matches.clear()
@@ -134,74 +172,104 @@ def _letters(label: str) -> str:
 
 
 def _plainly(label: str) -> list[str]:
-    return sorted(SAME_WORDS.get(word, word) for word in words(label) if word != "value")
+    """Its words, without those that only say that it is a figure for the whole epoch."""
+    said = [SAME_WORDS.get(word, word) for word in words(_TOP.sub(r"top\1\2", label)) if word != "value"]
+    return said[:-1] if said[1:][-1:] == ["epoch"] and said[-2] != "per" else said
 
 
-def _over_the_run(entry: SeriesEntry, entries: list[SeriesEntry]) -> SeriesEntry:
-    """Of a check before training and a curve with its label, a person means the curve."""
+def _key(path: str) -> str:
+    """`reward` of `rollout/reward`, `head.reward` and `rollout/reward/mean`."""
+    return _PATH_BEFORE.sub("", path.removesuffix("/mean"))
+
+
+def _ends_in(entry: SeriesEntry, label: str, said: Callable[[str], Sequence[str]] = _plainly) -> bool:
+    own, wanted = said(entry.label), said(label)
+    return bool(wanted) and own[-len(wanted) :] == wanted and BEST_WORDS.isdisjoint(own)
+
+
+def _readings(metric: str) -> list[Callable[[SeriesEntry], bool]]:
+    """The ways in which a series may fit a name, from the closest to the loosest."""
+    asked = metric.strip().lower()
+    phase, label = split_label(metric.removesuffix(CONSOLE))
+    stem = "/".join(filter(None, (phase, label)))
+    other_phase = {"valid": "eval", "eval": "valid"}.get(phase or "", phase)
+    plain = sorted(_plainly(label))
+
+    def in_phase(entry: SeriesEntry) -> bool:
+        return phase is None or entry.phase == phase
+
+    def near_phase(entry: SeriesEntry) -> bool:
+        return in_phase(entry) or entry.phase == other_phase
+
+    def is_alike(spelling: str) -> bool:
+        return bool(plain) and sorted(_plainly(spelling)) == plain
+
+    def says_so(entry: SeriesEntry) -> bool:
+        """In another order, with a word for the same thing, or but for an aside: `acc (higher is better)`."""
+        own = entry.local_name.removeprefix(f"{entry.phase}/")
+        return any(map(is_alike, [own, entry.label, *(split_label(_ASIDE.sub("", one))[1] for one in entry.labels)]))
+
+    return [
+        lambda entry: entry.name == asked,
+        lambda entry: entry.local_name in (asked, stem),
+        lambda entry: _letters(entry.local_name) == _letters(stem),
+        lambda entry: in_phase(entry) and _letters(entry.label) == _letters(label),
+        lambda entry: entry.is_printed_as(metric),
+        lambda entry: in_phase(entry) and _letters(entry.local_name.removeprefix(f"{entry.phase}/")) == _letters(label),
+        lambda entry: near_phase(entry) and _letters(entry.label) == _letters(label),
+        lambda entry: in_phase(entry) and entry.is_spoken and _ends_in(entry, label, words),  # `Average loss`
+        lambda entry: near_phase(entry) and says_so(entry),
+        lambda entry: phase == "train" and not entry.phase and is_alike(entry.label),
+        lambda entry: phase == "eval" and entry.phase == "test" and is_alike(entry.label),
+        lambda entry: near_phase(entry) and is_alike(_key(entry.label)),
+        lambda entry: entry.is_printed_as(_AS_IN_A_FILE.sub(r"\1", asked)),
+        lambda entry: near_phase(entry) and entry.is_spoken and _ends_in(entry, label),
+        lambda entry: near_phase(entry) and only_ends_in(entry, label),
+    ]
+
+
+def only_ends_in(entry: SeriesEntry, label: str) -> bool:
+    """`binary_accuracy` for `accuracy`, which is a guess. `kl_loss` is one term, and never taken for `loss`."""
+    is_longer = _plainly(label) not in (_plainly(entry.label), _plainly(_key(entry.label)))
+    return is_longer and not entry.is_spoken and is_metric(label) and not is_loss(label) and _ends_in(entry, label)
+
+
+def _preferred(found: list[SeriesEntry], metric: str) -> list[SeriesEntry]:
+    """Several that remain are ambiguous."""
+    # A line that announces a record comes only in some trials, so it must not make a name ambiguous.
+    found = [entry for entry in found if not entry.is_record] or found
+    as_printed = [entry for entry in found if entry.is_printed_as(metric)]
+    if as_printed and not any(entry.phase for entry in as_printed):
+        found = as_printed  # `loss` beside `val_loss`
+    if len({(entry.phase or "train", entry.label) for entry in found}) == 1:
+        if all(entry.part in ("", "batch", "bar") for entry in found):
+            found = [entry for entry in found if not entry.part] or found
+        # `acc` is not ambiguous beside `acc/2`, nor `acc/batch` beside `acc/batch-ema`. `acc/batch-2` is other data.
+        found = [entry for entry in found if not entry.namesake or (entry.part and entry.namesake.isdigit())] or found
+    return found
+
+
+def _whole(entry: SeriesEntry, entries: list[SeriesEntry], metric: str) -> SeriesEntry:
+    """A name goes to the first kind of line that has it. A person means the figure for the whole set or run."""
     key = (entry.phase, entry.label, entry.part, entry.place)
-    curves = (one for one in entries if one.is_counted and (one.phase, one.label, one.part, one.place) == key)
-    return next(curves, entry) if entry.is_early else entry
-
-
-def _over_the_set(entry: SeriesEntry, entries: list[SeriesEntry]) -> SeriesEntry:
-    """Of `Test [9/9] acc 0.4 (0.7)`, a person means the average so far."""
-    name = entry.name.replace(f"{entry.label}/", f"{entry.label}_avg/", 1)
-    return next((other for other in entries if other.name == name), entry) if entry.is_of_held_out_batches else entry
+    alike = [one for one in entries if one is not entry and (one.phase, one.label, one.part, one.place) == key]
+    if entry.is_early and (curve := next((one for one in alike if one.is_counted), None)):
+        return curve
+    if entry.summary:
+        return next((one for one in alike if one.name == entry.summary), entry)
+    if not entry.is_of_a_meter or "batch" in words(metric):
+        return entry
+    found = [one for one in entries if one.name == entry.average]
+    summaries = [one for one in alike if found and not one.is_of_a_meter and one.is_printed_as(metric)]
+    return (summaries + found + [entry])[0]
 
 
 def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:
     """The series that fit the closest reading of `metric` that any series fits."""
     entries = list(entries)
-    asked = metric.strip().lower()
-    phase, label = split_label(metric.removesuffix(CONSOLE))
-    wanted = words(label)
-    stem = "/".join(filter(None, (phase, label)))
-    other_phase = {"valid": "eval", "eval": "valid"}.get(phase or "")
-
-    def in_phase(entry: SeriesEntry) -> bool:
-        return phase is None or entry.phase == phase
-
-    def ends_so(entry: SeriesEntry) -> bool:
-        """`loss` for `Average loss`, but not for `kl_loss` or `best loss`."""
-        spoken = any(" " in printed for printed in entry.labels)
-        parts = words(entry.label)
-        return spoken and bool(wanted) and parts[-len(wanted) :] == wanted and BEST_WORDS.isdisjoint(parts)
-
-    def says_so(entry: SeriesEntry) -> bool:
-        """In another order, with a word for the same thing, or but for an aside: `acc (higher is better)`."""
-        own = entry.local_name.removeprefix(f"{entry.phase}/")
-        spellings = [own, entry.label, *(split_label(_ASIDE.sub("", printed))[1] for printed in entry.labels)]
-        return bool(_plainly(label)) and _plainly(label) in map(_plainly, spellings)
-
-    readings: list[Callable[[SeriesEntry], bool]] = [
-        lambda entry: entry.name == asked,
-        lambda entry: entry.local_name in (asked, stem),
-        lambda entry: _letters(entry.local_name) == _letters(stem),
-        lambda entry: in_phase(entry) and _letters(entry.label) == _letters(label),
-        lambda entry: _letters(metric) in map(_letters, entry.labels),
-        lambda entry: in_phase(entry) and _letters(entry.local_name.removeprefix(f"{entry.phase}/")) == _letters(label),
-        lambda entry: (
-            other_phase is not None and entry.phase == other_phase and _letters(entry.label) == _letters(label)
-        ),
-        lambda entry: in_phase(entry) and ends_so(entry),
-        lambda entry: (in_phase(entry) or entry.phase == (other_phase or phase)) and says_so(entry),
-        lambda entry: phase == "train" and not entry.phase and _plainly(entry.label) == _plainly(label),
-        lambda entry: phase == "eval" and entry.phase == "test" and _plainly(entry.label) == _plainly(label),
-    ]
-    for fits in readings:
-        if found := [entry for entry in entries if fits(entry)]:
-            # A line that announces a record comes only in some trials, so it must not make a name ambiguous.
-            found = [entry for entry in found if not entry.is_record] or found
-            as_printed = [entry for entry in found if _letters(metric) in map(_letters, entry.labels)]
-            if as_printed and not any(entry.phase for entry in as_printed):
-                found = as_printed  # `loss` beside `val_loss`
-            if len({(entry.phase, entry.label, entry.part) for entry in found}) == 1:
-                # As `acc` is not ambiguous beside `acc/ema`, nor is `acc/batch` beside `acc/batch-ema`.
-                found = [entry for entry in found if not entry.namesake[:1].isalpha()] or found
-            if "batch" not in wanted:
-                found = [_over_the_set(entry, entries) for entry in found]
-            found = [_over_the_run(entry, entries) for entry in found]
+    for fits in _readings(metric):
+        if found := list(filter(fits, entries)):
+            found = [_whole(entry, entries, metric) for entry in _preferred(found, metric)]
             found.sort(key=lambda entry: (entry.place == CONSOLE, entry.place), reverse=True)
             names = {entry.local_name: entry.name for entry in found}  # of the same series twice, the earlier source
             return [entry.name for entry in entries if entry.name in names.values()]

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from sweeps.metrics.catalog import SeriesEntry, match, split_label
+from sweeps.metrics.catalog import SeriesEntry, match, only_ends_in, split_label
 from sweeps.metrics.vocabulary import is_loss
 
 _PLACE = re.compile(r"/(console|file\d+)$")
@@ -44,6 +44,8 @@ def other_readings(
     def is_another_reading(other: SeriesEntry) -> bool:
         if other is own or other.is_record or (other.label, other.place) != (own.label, own.place):
             return False
+        if own.phase and (other.summary == name or (other.is_of_a_meter and other.average in known)):
+            return False  # its batches
         is_curve = len(values) == 1 < len(series[other.name])  # then its own is a summary, or a stray line
         if other.phase != own.phase:
             return is_curve and {other.phase, own.phase} == {None, "train"}
@@ -60,6 +62,8 @@ def other_readings(
         warnings.append(f"{metric!r} is taken for {name}, whose only value was printed before training")
     if not is_spelt_out and own.is_of_held_out_batches and not own.label.endswith("_avg"):
         warnings.append(f"{metric!r} is taken for {name}, whose last value may be one batch's, not the whole set's")
+    if only_ends_in(own, split_label(metric)[1]) and not own.is_printed_as(metric):
+        warnings.append(f"{metric!r} is taken for {name}, whose label only ends in those words")
     if split_label(metric)[0] == "train" and not own.phase and not is_loss(own.label):
         warnings.append(f"{metric!r} is taken for {name}, whose lines do not say that they are of training")
     return warnings
@@ -80,6 +84,12 @@ def contenders(recorded: str, matches: Sequence[str]) -> tuple[str, ...]:
 
     The first trial may have ended well before its test phase. A stray line of the same phase is no reason to stop.
     """
-    if counterpart(recorded, matches):
+    if counterpart(recorded, matches) or any(_is_namesake(recorded, name) for name in matches):
         matches = [name for name in matches if split_label(name)[0] != split_label(recorded)[0]]
     return (recorded, *matches)
+
+
+def _is_namesake(recorded: str, name: str) -> bool:
+    """Which of two kinds of line a name means may show only in a longer run, and a sweep must not change over."""
+    short, long = sorted((without_place(one).replace("_avg", "") + "/" for one in (recorded, name)), key=len)
+    return long.startswith(short) and long[len(short) :] not in ("batch/", "bar/")

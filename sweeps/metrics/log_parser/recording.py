@@ -69,8 +69,12 @@ class Recorder:
     def _watch_for_lookalikes(self, track: Track) -> None:
         """Two values at every epoch are likely two things, such as training and validation. Nothing says which."""
         count = track.lines - track.lines_before
+        if count > 3:
+            self._namer.find_summaries(track)
         track.lookalikes = track.lookalikes + 1 if count in (2, 3) and not track.signature.part else 0
-        if track.lookalikes == _LOOKALIKES_TO_WARN_OF and any(plan.is_metric for plan in track.plans.values()):
+        if track.lookalikes != _LOOKALIKES_TO_WARN_OF or "episod" in track.names:  # several may end at one step
+            return
+        if any(plan.is_metric for plan in track.plans.values()):
             self._state.warn(
                 f"{track.names}: {count} lines that look alike come at each epoch or step, and are one series. "
                 "If they measure different things, use a pattern"

@@ -89,6 +89,8 @@ _WRAPPED = re.compile(
     rf"(?:[^()>]|\([^()]*\)|(?<=\w)>(?=[,)])){{1,200}}[)>]"
 )
 _THRESHOLDS = re.compile(rf"(@0?\.50?):(?:\.95|{DECIMAL}(?=[:= ]+{ANY}|\s+[^\W\d].*:$|\s*$(?<=\s)))")  # mAP@0.5:0.95
+_COMMA_PAIRS = re.compile(rf"(?:[A-Za-z][\w/@]*,{ANY}(?:,|\s*$)){{2,}}")
+_BRACED = re.compile(rf"(?<=[:=]) ?\{{({ANY}(?:/{ANY})?)\}}")
 _MARKUP = re.compile(r"</?(?:br|b|p|td|tr)\s*/?>|\*\*|`|\\[nt]")
 _NOT_FINITE = re.compile(r"(?i)(?<![\w/.])(?:np\.)?([-+]?(?:nan|inf(?:inity)?))(?:\(ind\))?(?![A-Za-z\d_-])")
 _BEFORE_TALK = re.compile(r"(?i)\b(?:of|or|and|with|for|no|has|contains?|found|got|a) $")
@@ -131,6 +133,9 @@ class Simplifier:
         text = _MARKUP.sub(" ", _ADDRESS.sub(OPAQUE, text))
         if re.fullmatch(r"\('.*\)\s*", text):  # a tuple of what print was given, as Python 2 writes it
             text = re.sub(r"', |, '|^\('", " ", text)
+        if _COMMA_PAIRS.fullmatch(text):
+            text = re.sub(rf",(?={ANY})", "=", text)
+        text = _BRACED.sub(r"\1", text)
         text = _THRESHOLDS.sub(r"\1-0.95", text) if "@" in text else text
         text = _TOKEN.sub(lambda token: OPAQUE if _FILE.search(token[0]) else token[0], text)
         text = _NOT_FINITE.sub(self._not_finite, text)

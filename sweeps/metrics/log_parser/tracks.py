@@ -25,6 +25,7 @@ from sweeps.metrics.vocabulary import (
 )
 
 Moment = tuple[float, float]  # epoch and step, with -1 for none
+_GAP = re.compile(r"[:=] *(?:None|null|N/A|n/a|-+)(?![^\s,;|}])")
 
 
 class Signature(NamedTuple):
@@ -183,6 +184,15 @@ class Namer:
                 plan.losses.append((loss, slot(one.mark)))
         return plan
 
+    def find_summaries(self, track: Track) -> None:
+        """After many lines of this track at one moment, a single one with the same label is their summary."""
+        for entry in track.entries.values():
+            if entry and not (entry.summary or entry.part):
+                for other, summary in self._owners.get((entry.phase, entry.label, "", 0), [])[:20]:
+                    if other.moment == track.moment and not other.is_varied and summary.namesake:
+                        self._state.catalog.note_summary(entry, summary)
+                        break
+
     def _entry(
         self, track: Track, template: Template, one: Field, numbers: list[str], line: str, moment: Moment
     ) -> SeriesEntry | None:
@@ -200,7 +210,7 @@ class Namer:
         part = "-".join(filter(None, (restore(one.part, numbers), kind)))
         owners = self._owners.setdefault((phase, label, part, one.copy), [])
         for owner, entry in owners[-20:]:
-            apart = f"{entry.local_name}/{'step' if track.signature.counters[1] else 'epoch'}"
+            apart = f"{entry.local_name}/{next(filter(None, _differences(track, owner)), 2)}"
             follows_check = _is_first_check(track, owner, moment) and not is_asked_for(apart)
             if follows_check or _continues(track, owner, moment) or _is_cut_short(template, owner):
                 entry.labels += [printed] * (printed not in entry.labels)
@@ -219,10 +229,13 @@ class Namer:
 
 
 def _is_first_check(track: Track, owner: Track, moment: Moment) -> bool:
-    """Whether the owner is this kind of line at step 0, where there is nothing but the validation to report."""
+    """Whether the owner is this kind of line at the start, when some of its fields had nothing to report."""
     new, old = track.signature, owner.signature
-    is_alike = new.head == old.head and track.variant == owner.variant and old.labels <= new.labels
-    return is_alike and owner.lines == 1 and max(owner.moment) == 0 < max(moment)
+    if owner.lines != 1 or track.variant != owner.variant or not old.labels <= new.labels:
+        return False
+    if old.labels < new.labels and any(_GAP.search(template.body) for _, template, _ in owner.recent):
+        return new.head == old.head[: len(new.head)]  # the label of a gap is read as words of the line
+    return new.head == old.head and max(owner.moment) == 0 < max(moment)
 
 
 def _continues(track: Track, owner: Track, moment: Moment) -> bool:

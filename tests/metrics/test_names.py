@@ -1,0 +1,121 @@
+"""Which series a typed name means, where several could be meant or none has that very name."""
+
+import pytest
+
+from sweeps.core.job import Job
+from sweeps.core.objective import Objective
+from sweeps.execution.worker.scoreboard import Scoreboard
+from sweeps.metrics import Reader
+from tests.metrics.reading import by_series, read
+
+
+def epochs(lines):
+    return "".join(lines.replace("#", str(epoch)) + "\n" for epoch in (1, 2))
+
+
+def samples(label):
+    return "".join(f"image {n}: {label} 0.#{n}\n" for n in range(1, 6))
+
+
+SUMMED_UP = epochs("Epoch #\n" + samples("val dice") + "all images: val dice 0.#")
+BOX = epochs("| rollout/ | |\n|    ep_rew_mean | #.5 |\n| time/ | |\n|    total_timesteps | #00 |\n-----")
+
+# The log, the name, the values meant, and a word of the warning.
+MEANT = {
+    "the end of a path": (BOX, "ep_rew_mean", [1.5, 2.5], None),
+    "the end of a dotted path": (epochs("epoch # head.loss_ce: 0.#"), "loss_ce", [0.1, 0.2], None),
+    "the start of a path's mean": (
+        epochs("{'scores/tidy/mean': 0.#, 'scores/tidy/std': 0.5}"),
+        "tidy",
+        [0.1, 0.2],
+        None,
+    ),
+    "a column of results.csv": (epochs("Class  mAP50\nall  0.#"), "metrics/mAP50(B)", [0.1, 0.2], None),
+    "the epoch's, not the step's": (
+        epochs("epoch # train_loss_step=0.#5 train_loss_epoch=0.#"),
+        "train_loss",
+        [0.1, 0.2],
+        None,
+    ),
+    "a label that ends in `value`": (epochs("validation at step # | lm loss value: #.5"), "val_loss", [1.5, 2.5], None),
+    "the closer of two endings": (
+        epochs("step # | lm loss: #.25\nvalidation at step # | lm loss value: #.5"),
+        "loss",
+        [1.25, 2.25],
+        None,
+    ),
+    "another name for top 1": (epochs("epoch # test Acc@1 #.5 Acc@5 9#.5"), "eval_top1", [1.5, 2.5], None),
+    "numbers in braces": (epochs("epoch: {#/9}, loss : {0.#}"), "loss", [0.1, 0.2], None),
+    "keys and values between commas": (epochs("step,#,val_loss,0.#"), "val_loss", [0.1, 0.2], None),
+    "the end of a key": (epochs("epoch # val_binary_accuracy: 0.#"), "val_acc", [0.1, 0.2], "only ends"),
+    "no phase, and a closing line": (
+        epochs("{'eval_f1': 0.#, 'epoch': #}") + "eval_f1 = 0.2\n",
+        "f1",
+        [0.1, 0.2],
+        None,
+    ),
+    "training, said or not": (epochs("Epoch # [1/9] Loss 0.#5\nTrain | Loss 0.#"), "loss", [0.1, 0.2], None),
+    "the epoch, not its batches": (epochs("Epoch # [1/9] loss 0.#5\nEpoch # loss 0.#"), "train_loss", [0.1, 0.2], None),
+    "the summary of uncounted batches": (SUMMED_UP, "val_dice", [0.1, 0.2], None),
+    "a closing line sums up nothing": (
+        epochs("Epoch #\n" + samples("loss").rstrip()) + "restored, loss 0.5\n",
+        "loss",
+        [0.11, 0.12, 0.13, 0.14, 0.15, 0.21, 0.22, 0.23, 0.24, 0.25],
+        "may mean",
+    ),
+    "a meter's average": (epochs("Averaged stats: f1: 0.#5 (0.#)"), "f1", [0.1, 0.2], None),
+    "the summary after a meter": (
+        epochs("Epoch #\nValidate: Time 0.5 (0.4) Loss 0.#9 (0.#01)\n* Val Acc 7#.5 Val Loss 0.#"),
+        "val_loss",
+        [0.1, 0.2],
+        None,
+    ),
+    "a deviation is no average": (epochs("epoch # val acc 0.# (0.01)"), "val_acc", [0.1, 0.2], None),
+    "a first line with a gap": (
+        "low: None, val_loss: 0.75\n" + epochs("low: 0.75, val_loss: 0.#"),
+        "val_loss",
+        [0.75, 0.1, 0.2],
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "typed", "expected", "said"), MEANT.values(), ids=MEANT)
+def test_a_name_means(text, typed, expected, said):
+    reader, observations = read(text)
+    series = by_series(observations, "value")
+    (name,) = reader.match(typed)
+    assert series[name] == expected
+    assert [said in warning for warning in reader.other_readings(typed, name, series)] == [True] * bool(said)
+
+
+@pytest.mark.parametrize(
+    ("line", "typed", "count"),
+    [
+        ("kl_loss=0.5", "loss", 0),
+        ("val_best_acc=0.5", "val_acc", 0),
+        ("reward/std=0.5", "reward", 0),
+        ("box/map=0.5 mask/map=0.25", "map", 2),
+    ],
+)
+def test_a_loose_name_is_not_forced_on_a_series(line, typed, count):
+    assert len(read(f"epoch 1 {line}\n")[0].match(typed)) == count
+
+
+@pytest.mark.parametrize(
+    ("text", "typed", "pinned", "value"),
+    [
+        (SUMMED_UP, "val_dice", "valid/dice", 0.25),
+        (MEANT["a meter's average"][0], "f1", "f1", 0.25),
+        (MEANT["a first line with a gap"][0], "valid/loss/2", "valid/loss/2", 0.2),
+    ],
+)
+def test_a_sweep_keeps_the_series_that_it_has_scored(text, typed, pinned, value):
+    reader = Reader()
+    board = Scoreboard(Job(0, (), "", "", Objective(typed), series=pinned), reader)
+    board.add(reader.feed(text.encode()) + reader.close())
+    assert (board.matches, board.value) == ((pinned,), value)
+
+
+def test_episodes_that_end_at_one_step_are_no_lookalikes():
+    assert not read("".join(f"global_step={n // 2}, episodic_return={n}.5\n" for n in range(2, 10)))[0].warnings
