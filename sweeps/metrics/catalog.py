@@ -5,13 +5,14 @@ import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import chain, count
+from itertools import chain, count, pairwise
 
 from sweeps.metrics.vocabulary import (
     BEST_WORDS,
     HELD_OUT,
     PHASES,
     SAME_WORDS,
+    is_incidental,
     is_loss,
     is_metric,
     phase_in,
@@ -28,6 +29,9 @@ _ASIDE = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _PATH_BEFORE = re.compile(r".*(?:/|[a-z]\.(?=[a-z]))")
 _AS_IN_A_FILE = re.compile(r"^metrics/(.+?)(?:\(b\))?$")  # Ultralytics prints `mAP50` for `metrics/mAP50(B)`
 _TOP = re.compile(r"top[_-]?(\d)(?:_acc(?:uracy)?)?$|acc(?:uracy)?[@_]?(?:top)?(\d)$")
+_IDLE = re.compile(r"(?<!per)_(?:value|during|epoch)$|(?<=dice)_coef[a-z]*")
+_SAVES = re.compile(r"(?i)\bsav(?:e|ed|ing)\b.*\d\.\d")
+_WHOLE = re.compile(r"^(?:avg|ave|average|mean|total|overall|epoch)_|[_/](?:avg|mean|total)$")
 _METERS = re.compile(r"(?i)\baveraged\b|\btime:? +[\d.]+ ?\( *[\d.]+\)")
 _UNWANTED = re.compile(r"[^\w@/.+%\U000f0000-\U0010ffff-]+")  # the last range marks numbers in a skeleton
 
@@ -64,7 +68,8 @@ class SeriesEntry:
     is_later_stage: bool = False  # it began at an epoch that the plain series had already passed
     is_early: bool = False  # it was printed before training, and hardly since
     namesake: str = ""  # what was added to its name, as another kind of line had the plain one
-    summary: str = ""  # the series that follows its many values of each epoch or step with one
+    is_crowded: bool = False  # it has had many values at one epoch and step
+    summary: str = ""  # the series that then had one
 
     @property
     def local_name(self) -> str:
@@ -72,7 +77,12 @@ class SeriesEntry:
 
     @property
     def is_of_held_out_batches(self) -> bool:
-        return self.phase in HELD_OUT and self.part == "batch"
+        return self.phase in HELD_OUT and (self.part == "batch" or self.is_crowded)
+
+    @property
+    def is_of_saving(self) -> bool:
+        """Such a line comes only at some epochs."""
+        return bool(_SAVES.search(self.example))
 
     @property
     def is_of_a_meter(self) -> bool:
@@ -172,14 +182,15 @@ def _letters(label: str) -> str:
 
 
 def _plainly(label: str) -> list[str]:
-    """Its words, without those that only say that it is a figure for the whole epoch."""
-    said = [SAME_WORDS.get(word, word) for word in words(_TOP.sub(r"top\1\2", label)) if word != "value"]
-    return said[:-1] if said[1:][-1:] == ["epoch"] and said[-2] != "per" else said
+    """Its words, without those that add nothing: `f1_score` is `f1`, and `loss_epoch` is `loss`."""
+    said = [SAME_WORDS.get(word, word) for word in words(_TOP.sub(r"top\1\2", _IDLE.sub("", label)))]
+    return [word for before, word in pairwise(["", *said]) if word != "score" or not is_metric(before)]
 
 
-def _key(path: str) -> str:
-    """`reward` of `rollout/reward`, `head.reward` and `rollout/reward/mean`."""
-    return _PATH_BEFORE.sub("", path.removesuffix("/mean"))
+def _cores(label: str) -> list[str]:
+    """`reward` of `rollout/reward` or `head.reward`, and of `avg_reward` or `critic/reward/mean`."""
+    whole = _WHOLE.sub("", _IDLE.sub("", label))
+    return [whole, _PATH_BEFORE.sub("", label), _PATH_BEFORE.sub("", whole)]
 
 
 def _ends_in(entry: SeriesEntry, label: str, said: Callable[[str], Sequence[str]] = _plainly) -> bool:
@@ -201,6 +212,13 @@ def _readings(metric: str) -> list[Callable[[SeriesEntry], bool]]:
     def near_phase(entry: SeriesEntry) -> bool:
         return in_phase(entry) or entry.phase == other_phase
 
+    def far_phase(entry: SeriesEntry) -> bool:
+        return (phase, entry.phase) in (("train", None), ("eval", "test"))
+
+    def has_core(entry: SeriesEntry) -> bool:
+        """`timing/reward` is no reward."""
+        return is_incidental(entry.label) == is_incidental(label) and any(map(is_alike, _cores(entry.label)))
+
     def is_alike(spelling: str) -> bool:
         return bool(plain) and sorted(_plainly(spelling)) == plain
 
@@ -217,11 +235,11 @@ def _readings(metric: str) -> list[Callable[[SeriesEntry], bool]]:
         lambda entry: entry.is_printed_as(metric),
         lambda entry: in_phase(entry) and _letters(entry.local_name.removeprefix(f"{entry.phase}/")) == _letters(label),
         lambda entry: near_phase(entry) and _letters(entry.label) == _letters(label),
-        lambda entry: in_phase(entry) and entry.is_spoken and _ends_in(entry, label, words),  # `Average loss`
         lambda entry: near_phase(entry) and says_so(entry),
-        lambda entry: phase == "train" and not entry.phase and is_alike(entry.label),
-        lambda entry: phase == "eval" and entry.phase == "test" and is_alike(entry.label),
-        lambda entry: near_phase(entry) and is_alike(_key(entry.label)),
+        lambda entry: in_phase(entry) and entry.is_spoken and _ends_in(entry, label, words),  # `Average loss`
+        lambda entry: far_phase(entry) and is_alike(entry.label),
+        lambda entry: near_phase(entry) and has_core(entry),
+        lambda entry: far_phase(entry) and has_core(entry),
         lambda entry: entry.is_printed_as(_AS_IN_A_FILE.sub(r"\1", asked)),
         lambda entry: near_phase(entry) and entry.is_spoken and _ends_in(entry, label),
         lambda entry: near_phase(entry) and only_ends_in(entry, label),
@@ -230,8 +248,9 @@ def _readings(metric: str) -> list[Callable[[SeriesEntry], bool]]:
 
 def only_ends_in(entry: SeriesEntry, label: str) -> bool:
     """`binary_accuracy` for `accuracy`, which is a guess. `kl_loss` is one term, and never taken for `loss`."""
-    is_longer = _plainly(label) not in (_plainly(entry.label), _plainly(_key(entry.label)))
-    return is_longer and not entry.is_spoken and is_metric(label) and not is_loss(label) and _ends_in(entry, label)
+    if entry.is_spoken or is_loss(label) or not (is_metric(label) and is_metric(entry.label)):
+        return False
+    return _ends_in(entry, label) and _plainly(label) not in map(_plainly, [entry.label, *_cores(entry.label)])
 
 
 def _preferred(found: list[SeriesEntry], metric: str) -> list[SeriesEntry]:
@@ -253,8 +272,9 @@ def _whole(entry: SeriesEntry, entries: list[SeriesEntry], metric: str) -> Serie
     """A name goes to the first kind of line that has it. A person means the figure for the whole set or run."""
     key = (entry.phase, entry.label, entry.part, entry.place)
     alike = [one for one in entries if one is not entry and (one.phase, one.label, one.part, one.place) == key]
-    if entry.is_early and (curve := next((one for one in alike if one.is_counted), None)):
-        return curve
+    curves = [one for one in alike if one.is_counted and not one.is_of_saving]
+    if curves and (entry.is_early or entry.is_of_saving):
+        return curves[0]
     if entry.summary:
         return next((one for one in alike if one.name == entry.summary), entry)
     if not entry.is_of_a_meter or "batch" in words(metric):

@@ -44,6 +44,8 @@ def other_readings(
     def is_another_reading(other: SeriesEntry) -> bool:
         if other is own or other.is_record or (other.label, other.place) != (own.label, own.place):
             return False
+        if other.is_of_saving and own.is_counted and own.namesake:
+            return False  # it gave way
         if own.phase and (other.summary == name or (other.is_of_a_meter and other.average in known)):
             return False  # its batches
         is_curve = len(values) == 1 < len(series[other.name])  # then its own is a summary, or a stray line

@@ -39,6 +39,7 @@ SELECTING_WORDS = word_set("horizon k snr head expert branch exit subject site c
 THRESHOLD_WORDS = word_set("threshold thresh thr")
 BEST_WORDS = word_set("best highest lowest 最佳 最好 最优")
 SAME_WORDS = {"accuracy": "acc", "perplexity": "ppl", "average": "avg", "mean": "avg", "precision": "prec"}
+SAME_WORDS |= {"rewards": "reward", "returns": "return", "losses": "loss", "accuracies": "acc"}
 
 _RESULT_WORDS = word_set("result value y output quality latency regret utility profit distance residual")
 

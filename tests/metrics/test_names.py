@@ -13,8 +13,8 @@ def epochs(lines):
     return "".join(lines.replace("#", str(epoch)) + "\n" for epoch in (1, 2))
 
 
-def samples(label):
-    return "".join(f"image {n}: {label} 0.#{n}\n" for n in range(1, 6))
+def samples(label, count=5):
+    return "".join(f"image {n}: {label} 0.#{n}\n" for n in range(1, count + 1))
 
 
 SUMMED_UP = epochs("Epoch #\n" + samples("val dice") + "all images: val dice 0.#")
@@ -47,6 +47,34 @@ MEANT = {
     "another name for top 1": (epochs("epoch # test Acc@1 #.5 Acc@5 9#.5"), "eval_top1", [1.5, 2.5], None),
     "numbers in braces": (epochs("epoch: {#/9}, loss : {0.#}"), "loss", [0.1, 0.2], None),
     "keys and values between commas": (epochs("step,#,val_loss,0.#"), "val_loss", [0.1, 0.2], None),
+    "a word that adds nothing": (epochs("epoch # val_f1_score=0.# val_f1_macro=0.5"), "val_f1", [0.1, 0.2], None),
+    "a word before the phase": (epochs("Total reward during evaluation: #.5"), "total reward", [1.5, 2.5], None),
+    "an average": (epochs("epoch # avg_val_loss=0.# val_kl_loss=0.5"), "val_loss", [0.1, 0.2], None),
+    "not the line that saves": (
+        "save model at epoch 1, auc: 0.1\n" + epochs("[Epoch #/2] loss: 0.5 | auc: 0.#"),
+        "auc",
+        [0.1, 0.2],
+        None,
+    ),
+    "samples with no summary": (
+        epochs("Epoch #\n" + samples("val dice", 11)),
+        "val_dice",
+        [float(f"0.{epoch}{n}") for epoch in (1, 2) for n in range(1, 12)],
+        "one batch's",
+    ),
+    "not the time that it took": (
+        epochs("step:# - judge/rewards/mean:0.# - timing_s/reward:7.5"),
+        "reward",
+        [0.1, 0.2],
+        None,
+    ),
+    "the same word before a longer label": (
+        epochs("Epoch # | Val Accuracy: 0.# | Val Balanced Acc: 0.5"),
+        "val_acc",
+        [0.1, 0.2],
+        None,
+    ),
+    "an average with no phase": (epochs("Epoch # Avg Loss: 0.#"), "train_loss", [0.1, 0.2], None),
     "the end of a key": (epochs("epoch # val_binary_accuracy: 0.#"), "val_acc", [0.1, 0.2], "only ends"),
     "no phase, and a closing line": (
         epochs("{'eval_f1': 0.#, 'epoch': #}") + "eval_f1 = 0.2\n",
@@ -93,6 +121,9 @@ def test_a_name_means(text, typed, expected, said):
     ("line", "typed", "count"),
     [
         ("kl_loss=0.5", "loss", 0),
+        ("value_loss=0.5", "loss", 0),
+        ("loss=0.5", "value_loss", 0),
+        ("kl_coef=0.5", "kl", 0),
         ("val_best_acc=0.5", "val_acc", 0),
         ("reward/std=0.5", "reward", 0),
         ("box/map=0.5 mask/map=0.25", "map", 2),

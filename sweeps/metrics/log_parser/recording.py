@@ -70,7 +70,7 @@ class Recorder:
         """Two values at every epoch are likely two things, such as training and validation. Nothing says which."""
         count = track.lines - track.lines_before
         if count > 3:
-            self._namer.find_summaries(track)
+            self._namer.note_crowd(track, count)
         track.lookalikes = track.lookalikes + 1 if count in (2, 3) and not track.signature.part else 0
         if track.lookalikes != _LOOKALIKES_TO_WARN_OF or "episod" in track.names:  # several may end at one step
             return

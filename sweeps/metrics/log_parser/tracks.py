@@ -25,6 +25,7 @@ from sweeps.metrics.vocabulary import (
 )
 
 Moment = tuple[float, float]  # epoch and step, with -1 for none
+_CROWD = 10  # lines at one moment; fewer may be several validations in an epoch
 _GAP = re.compile(r"[:=] *(?:None|null|N/A|n/a|-+)(?![^\s,;|}])")
 
 
@@ -184,10 +185,11 @@ class Namer:
                 plan.losses.append((loss, slot(one.mark)))
         return plan
 
-    def find_summaries(self, track: Track) -> None:
+    def note_crowd(self, track: Track, count: int) -> None:
         """After many lines of this track at one moment, a single one with the same label is their summary."""
         for entry in track.entries.values():
             if entry and not (entry.summary or entry.part):
+                entry.is_crowded |= count > _CROWD
                 for other, summary in self._owners.get((entry.phase, entry.label, "", 0), [])[:20]:
                     if other.moment == track.moment and not other.is_varied and summary.namesake:
                         self._state.catalog.note_summary(entry, summary)
