@@ -181,6 +181,7 @@ def _letters(label: str) -> str:
     return "".join(words(_LEADING_ZERO.sub("", unicodedata.normalize("NFKC", label))))
 
 
+@lru_cache(maxsize=16384)
 def _plainly(label: str) -> list[str]:
     """Its words, without those that add nothing: `f1_score` is `f1`, and `loss_epoch` is `loss`."""
     said = [SAME_WORDS.get(word, word) for word in words(_TOP.sub(r"top\1\2", _IDLE.sub("", label)))]
