@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from sweeps.core.events import Point
 from sweeps.core.job import OUTPUT_FILE
 from sweeps.core.trial import TrialRecord, trial_folder
+from sweeps.definition.ranking import metrics_of
 from sweeps.definition.sweep import Sweep
 from sweeps.store.encoding import RECORD, State, encode, state_of, user_attributes
 from sweeps.store.folder import ARTIFACTS, JOURNAL
@@ -190,7 +191,7 @@ class Writer:
     def _values(self, record: TrialRecord) -> list[float] | None:
         if state_of(record) != State.COMPLETE or record.value is None:
             return None
-        known = {"seconds": record.seconds, **record.usage, **record.values}
+        known = metrics_of(self.sweep, record)
         # Optuna needs a number for each objective, so one that the trial lacks is as bad as can be.
         return [record.value, *(known.get(one.metric, one.loss(math.inf)) for one in self.sweep.other_objectives)]
 

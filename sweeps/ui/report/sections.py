@@ -128,7 +128,7 @@ def prediction_sections(findings: Findings, prediction: "SizePrediction") -> lis
     rows = [row(key, estimate, ".3g") for key, estimate in prediction.params.items()]
     rows.append(row(f"expected {findings.sweep.objective.metric}", prediction.objective, ".5g"))
     return [
-        ReportSection(f"SizePrediction for {label(prediction.at)}", bounded(["", "value", "95% interval"], rows)),
+        ReportSection(f"Prediction for {label(prediction.at)}", bounded(["", "value", "95% interval"], rows)),
         ReportSection("Warnings", prediction.warnings) if prediction.warnings else None,
     ]
 
