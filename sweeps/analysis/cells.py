@@ -8,7 +8,7 @@ from typing import Any
 
 from sweeps.core.trial import TrialRecord
 from sweeps.core.values import identity, is_number
-from sweeps.definition.ranking import seed_keys
+from sweeps.definition.ranking import is_seed
 from sweeps.definition.space import Choice
 from sweeps.definition.sweep import Role, Sweep
 
@@ -54,23 +54,24 @@ def searched_role(sweep: Sweep, role: Role) -> str | None:
 
 
 def tuned_keys(sweep: Sweep) -> list[str]:
-    return [key for key in sweep.space.searched if key not in sweep.compare and key not in seed_keys(sweep)]
+    return [key for key in sweep.space.searched if key not in sweep.compare and not is_seed(sweep, key)]
 
 
 def size_keys(sweep: Sweep) -> list[str]:
     """The compared keys that a law can run along: all their values are positive numbers."""
-    return [key for key in sweep.compare if all(map(is_size, sweep.space.searched[key].grid() or ()))]
+    keys = (key for key in sweep.compare if not is_seed(sweep, key))
+    return [key for key in keys if all(map(is_size, sweep.space.searched[key].grid() or ()))]
 
 
 def is_size(value: Any) -> bool:
     return is_number(value) and 0 < value < math.inf
 
 
-def is_fraction(sweep: Sweep, records: Iterable[TrialRecord]) -> bool:
-    """Whether the objective is a score from 0 to 1, whose differences people give in points."""
+def is_fraction(sweep: Sweep, records: Iterable[TrialRecord], whole: float = 1) -> bool:
+    """Whether the objective is a score from 0 to `whole`, whose differences people give in points."""
     metric = sweep.objective.metric.lower()
     named = any(word in metric for word in ("acc", "auc", "f1", "top", "iou", "precision", "recall"))
-    return named and "loss" not in metric and all(0 <= r.value <= 1 for r in records if r.value is not None)
+    return named and "loss" not in metric and all(0 <= r.value <= whole for r in records if r.value is not None)
 
 
 def span(interval: tuple[float, float] | None, style: str) -> str | None:

@@ -1,7 +1,8 @@
 """Laws through one uncertain number for each cell, such as its best learning rate or its best loss.
 
 A law is a straight line in the logarithm of each size, or a line bent by a power. The cells may lie further from it
-than their own uncertainty explains. That scatter and the bend are unknown, so the draws average over both.
+than their own uncertainty explains, each by itself or all those of one size together: the runs of one model share its
+quirks, however many token counts it ran with. That scatter and the bend are unknown, so the draws average over both.
 """
 
 import itertools
@@ -19,6 +20,10 @@ from sweeps.analysis.regression import Array, one_thread
 Group = Mapping[str, Any]
 
 _SCATTERS = np.array([0, *2.0 ** np.arange(-1, 22)])  # in units of the cells' own uncertainty
+_SCATTER_ODDS = 0.5  # of each up to the usual one, against none
+USUAL_SCATTER = 0.4  # of the logarithm of a best value
+# Beside a walk with a variance of 1 for each factor of e: what each value of the size adds, and what each cell does.
+_VALUE_SCATTER, _CELL_SCATTER = 0.25, 0.04
 
 
 def central(draws: Array) -> Interval:
@@ -29,7 +34,7 @@ def central(draws: Array) -> Interval:
 @dataclass(frozen=True)
 class LawFit:
     values: Array  # a row for each thing asked for, and a column for each draw
-    scatter: Array  # of cells about the law, for each draw
+    scatter: Array  # of the known cells about their law, for each draw
 
 
 class Design:
@@ -65,12 +70,16 @@ class Design:
         if key not in self.sizes or without == len(self.sizes) + len(self._strata):
             return None
         terms = self._terms(self.groups, self.sizes)
-        return _fit(terms[None], np.eye(terms.shape[1])[None, [self.sizes.index(key)]], draws)
+        strays = np.pad(self._strays(self.groups), [(0, 0), (0, 1), (0, 1)])  # the slope itself has no scatter
+        return _fit(terms[None], np.eye(terms.shape[1])[None, [self.sizes.index(key)]], draws, strays, USUAL_SCATTER)
 
     def predict(
-        self, groups: Sequence[Group], draws: Array, bends: Array | None = None, interact: bool = False
+        self, groups: Sequence[Group], draws: Array, usual: float, bends: Array | None = None, interact: bool = False
     ) -> LawFit:
-        """The law at other cells, without their own scatter. Each row of `bends` is an equally likely set of powers."""
+        """The values at other cells, with their scatter, which is taken to be seldom over `usual`.
+
+        Each row of `bends` is an equally likely set of powers.
+        """
         terms = self._terms([*self.groups, *groups], self.sizes)[None]
         if bends is not None:
             logs, powers = terms[:, :, : len(self.sizes)], np.where(bends == 0, 1e-9, bends)[:, None]
@@ -81,7 +90,15 @@ class Design:
             known = wider[0, : len(self.groups)]
             if np.linalg.matrix_rank(known, tol=0.01) == known.shape[1] <= len(known) - 2:
                 terms = wider
-        return _fit(terms[:, : len(self.groups)], terms[:, len(self.groups) :], draws)
+        strays = self._strays([*self.groups, *groups])
+        return _fit(terms[:, : len(self.groups)], terms[:, len(self.groups) :], draws, strays, usual)
+
+    def _strays(self, groups: Sequence[Group]) -> Array:
+        """How cells may scatter about the law: each by itself, or together, in a random walk along one size."""
+        alone = np.eye(len(groups))
+        places = self._terms(groups, self.sizes).T[: len(self.sizes)]
+        walks = [np.minimum.outer(one, one) - one.min() + _VALUE_SCATTER * np.equal.outer(one, one) for one in places]
+        return np.array([alone, *(walk + _CELL_SCATTER * alone for walk in walks)])
 
     def _terms(self, groups: Sequence[Group], sizes: Sequence[str]) -> Array:
         rows = [
@@ -93,30 +110,49 @@ class Design:
 
 
 @one_thread
-def _fit(known: Array, wanted: Array, draws: Array) -> LawFit:
-    """`known` and `wanted` hold a matrix of terms for each shape of law; `draws` a row for each known cell."""
+def _fit(known: Array, wanted: Array, draws: Array, strays: Array, usual: float) -> LawFit:
+    """`draws` has a row for each known cell. `known` and `wanted` hold a matrix of terms for each shape of law.
+
+    `strays` holds covariances of the scatter, over the known cells and then the wanted. The shapes take them in turn.
+    """
     low, centres, high = np.quantile(draws, [0.025, 0.5, 0.975], axis=1)
     unit = max(float(np.median(high - low)) / 3.92, 1e-6 * np.ptp(centres), 1e-12 * abs(centres).max(), 1e-300)
     # Half-way to equal weights: one cell that looks sharp by luck must not decide the law.
-    variances = (((high - low) / 3.92 / unit) ** 2 + 1) / 2
-    scatters = _SCATTERS[: 2 + np.searchsorted(_SCATTERS, 2 * max(np.ptp(centres) / unit, 2))]
-    weights = 1 / (variances + scatters[:, None] ** 2)
+    errors = np.sqrt((((high - low) / 3.92 / unit) ** 2 + 1) / 2)
+    scatters = _SCATTERS[: 2 + np.searchsorted(_SCATTERS, 2 * max(np.ptp(centres) / unit, usual / unit, 2))]
+    # Turned like this, the cells are independent whatever the size of the scatter.
+    seen = len(draws)
+    spreads, turns = np.linalg.eigh(strays[:, :seen, :seen] / np.outer(errors, errors))
+    turns = turns.swapaxes(1, 2) / errors
+    kinds = np.arange(max(len(known), len(strays))) % len(strays)
+    weights = (1 / (1 + scatters[:, None] ** 2 * spreads.clip(0)[:, None]))[kinds]  # shape, scatter, cell
 
     # Orthonormal terms make the shapes' restricted likelihoods comparable.
-    known, triangle = np.linalg.qr(known)
+    known, triangle = np.linalg.qr(np.resize(known, (len(kinds), *known.shape[1:])))
     wanted = wanted @ np.linalg.pinv(triangle)
-    weighted = known.swapaxes(1, 2)[:, None] * weights[None, :, None]  # shape, scatter, term, cell
+    off_the_law = np.eye(seen) - known[-1] @ known[-1].T
+    visible = np.sqrt((strays[:, :seen, :seen] * off_the_law).sum((1, 2)).clip(0) / max(off_the_law.trace(), 1))
+    for kind, turn in enumerate(turns):
+        known[kinds == kind] = turn @ known[kinds == kind]
+    weighted = known.swapaxes(1, 2)[:, None] * weights[:, :, None]  # shape, scatter, term, cell
     gram = weighted @ known[:, None]
-    values = (centres - centres.mean()) / unit
-    misses = values - (known[:, None] @ np.linalg.solve(gram, weighted @ values[:, None]))[..., 0]
-    odds = np.where(scatters > 0, 0.4 / (1 + scatters), 1)
-    logs = np.log(odds) + (np.log(weights).sum(1) - np.linalg.slogdet(gram)[1] - (weights * misses**2).sum(2)) / 2
+    values = (turns @ (centres - centres.mean()) / unit)[kinds, None, :, None]
+    misses = (values - known[:, None] @ np.linalg.solve(gram, weighted @ values))[..., 0]
+    odds = np.where(scatters > 0, _SCATTER_ODDS / (1 + (scatters * unit / max(usual, unit)) ** 2), 1)
+    logs = np.log(odds) + (np.log(weights).sum(2) - np.linalg.slogdet(gram)[1] - (weights * misses**2).sum(2)) / 2
     chances = np.exp(logs - logs.max())
 
     random = np.random.default_rng(0)
     picks = random.choice(chances.size, draws.shape[1], p=chances.ravel() / chances.sum())
-    shape, level = np.unravel_index(picks, chances.shape)
-    smoothers = wanted[shape] @ np.linalg.solve(gram[shape, level], weighted[shape, level])
-    scatter = unit * scatters[level]
-    found = np.einsum("dwc,cd->wd", smoothers, draws + scatter * random.standard_normal(draws.shape))
-    return LawFit(found, scatter)
+    shapes, levels = np.unravel_index(picks, chances.shape)
+    found = np.empty((wanted.shape[1], len(picks)))
+    for kind, (stray, turn) in enumerate(zip(strays, turns, strict=True)):
+        own = kinds[shapes] == kind
+        shape, level = shapes[own], levels[own]
+        # Matheron's rule: draw a scatter, and fit what it leaves.
+        drawn = unit * scatters[level] * random.multivariate_normal(np.zeros(len(stray)), stray, len(shape)).T
+        rest = (turn @ (draws[:, own] - drawn[:seen])).T[..., None]
+        law = np.linalg.solve(gram[shape, level], weighted[shape, level] @ rest)
+        left = scatters[level, None] ** 2 * weights[shape, level] * (rest - known[shape] @ law)[..., 0]
+        found[:, own] = (wanted[shape] @ law)[..., 0].T + drawn[seen:] + stray[seen:, :seen] @ turn.T @ left.T
+    return LawFit(found, unit * scatters[levels] * visible[kinds[shapes]])

@@ -193,10 +193,7 @@ class _Surface:
         """Which values share a cell and a seed. Only a second seed can show whether that matters."""
         keys = seed_keys(self._sweep)
         labels = [(i, seed_id(record, keys)) for i, record in self._observed]
-        if (
-            len({seed for (_, seed), (_, run) in zip(labels, self._observed, strict=True) if run.kind != "imported"})
-            < 2
-        ):
+        if len({seed_id(record, keys) for _, record in self._observed if record.kind != "imported"}) < 2:
             return None
         return np.array([[label == other for other in dict.fromkeys(labels)] for label in labels], float)
 

@@ -11,7 +11,7 @@ from sweeps.analysis.best import Best
 from sweeps.analysis.cells import cell_of, is_fraction, is_size, label, size_keys, spelled, tuned_keys
 from sweeps.analysis.findings import Findings
 from sweeps.analysis.intervals import Interval, resolution, width
-from sweeps.analysis.laws import Design, LawFit, central
+from sweeps.analysis.laws import USUAL_SCATTER, Design, LawFit, central
 from sweeps.analysis.regression import DRAWS, Array
 from sweeps.analysis.scaling import Optimum, logarithms
 from sweeps.analysis.warnings import some
@@ -27,7 +27,9 @@ _OBJECTIVE_DRIFT = 0.12
 # The power of a size that the objective follows, as mean and spread: as in language models, or nearly any other.
 _BENDS = ((-0.3, 0.25), (-0.6, 0.9))
 _KEY_MISFIT = math.log(1.2)
-_OBJECTIVE_MISFIT = 0.08  # of the distance between the best and the worst group
+# As shares of the distance between the best and the worst group:
+_OBJECTIVE_SCATTER = 0.6
+_OBJECTIVE_MISFIT = 0.08
 _FARTHEST = 1e9  # times a size that was run
 
 
@@ -143,7 +145,8 @@ class _Predictor:
             yield "The sweep is still running, so this may change."
         if self._distance([nearest.group]) == 0:
             yield f"{label(self._at)} was run: `sweep best` has its measured winner, trial {nearest.trial}."
-        if design.freedom < 1:
+        moved = [values for key in design.sizes if self._at[key] not in (values := {one[key] for one in design.groups})]
+        if design.freedom < 1 or any(len(values) < 3 for values in moved):
             yield "Any law fits so few sizes, so nothing shows whether this one holds. Compare one more."
         for key in design.sizes:
             low, high = (pick(group[key] for group in design.groups) for pick in (min, max))
@@ -175,6 +178,9 @@ class _Predictor:
         is_share = is_share and key != self._sweep.roles.get("lr")
         numbers = np.clip([value, *interval], 0 if low >= 0 else -np.inf, max(high, 0.999) if is_share else np.inf)
         value, first, last = numbers.tolist()
+        if isinstance(parameter, Range) and (step := parameter.step):
+            value = low + step * max(round((value - low) / step), math.floor(-low / step) + 1 if low > 0 else -math.inf)
+            first, last = min(first, value), max(last, value)
         if all(isinstance(best.params.get(key, 0), int) for best in self._winners):
             least = 1 if low > 0 else -math.inf
             return Estimate(max(round(value), least), (max(math.floor(first), least), math.ceil(last)))
@@ -186,7 +192,7 @@ class _Predictor:
         unit = 1.0 if logs is not None else width(central(known))
         bends = self._random.normal(0, 0.5, (_SHAPES, len(design.sizes)))
         bends[int(_BENT * _SHAPES) :] = 0
-        fit, straight = design.predict([self._at], known, bends), design.predict([self._at], known)
+        fit, straight = (design.predict([self._at], known, USUAL_SCATTER * unit, one) for one in (bends, None))
         scalings = [
             one for size in self._sizes if (one := self._findings.inference.scaling(size, key)) and one.breaks_at
         ]
@@ -232,7 +238,7 @@ class _Predictor:
         # Gains usually shrink with size. A larger model gains more from more data, so sizes interact.
         shape = _SHAPES * min(len(design.sizes), 3), len(design.sizes)
         bends = self._random.normal(*np.array(_BENDS)[self._random.integers(len(_BENDS), size=shape)].T).T
-        fit = design.predict([self._at], known, bends, interact=True)
+        fit = design.predict([self._at], known, _OBJECTIVE_SCATTER * np.ptp(centres), bends, interact=True)
         if _misfits(fit, _OBJECTIVE_MISFIT * np.ptp(centres)):
             self._warnings.append(
                 f"A smooth law does not fit the best {objective.metric}, so its value here is a guess."
@@ -241,7 +247,7 @@ class _Predictor:
         change = abs(float(np.median(fit.values)) - nearest)
         draws = self._at_new_cell(fit, _OBJECTIVE_DRIFT * change * math.sqrt(self._distance(design.groups)))
         results = [record.value for record in self._findings.records if record.value is not None]
-        top = 1 if is_fraction(self._sweep, self._findings.records) else np.inf
+        top = next((one for one in (1, 100) if is_fraction(self._sweep, self._findings.records, one)), np.inf)
         draws = draws.clip(0 if min(results) >= 0 else -np.inf, top)
         return Estimate(float(np.median(draws)), central(draws))
 
@@ -251,7 +257,7 @@ class _Predictor:
         return best.value + spread * self._random.standard_t(max(best.n - 1, 2), DRAWS)
 
     def _at_new_cell(self, fit: LawFit, drift: float) -> Array:
-        return fit.values[0] + np.hypot(fit.scatter, drift) * self._random.standard_normal(DRAWS)
+        return fit.values[0] + drift * self._random.standard_normal(DRAWS)
 
 
 def _misfits(fit: LawFit, tolerance: float) -> bool:

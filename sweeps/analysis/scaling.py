@@ -9,13 +9,15 @@ import numpy as np
 
 from sweeps.analysis.cells import Cell, is_size, values_of
 from sweeps.analysis.intervals import Interval
-from sweeps.analysis.laws import Design, central
+from sweeps.analysis.laws import USUAL_SCATTER, Design, central
 from sweeps.analysis.peaks import Peak
 from sweeps.analysis.regression import Array
 from sweeps.core.trial import TrialRecord
 
 RULES = {"linear": 1.0, "square-root": 0.5}  # what people assume of the learning rate against the batch size
 _PRECISION = 0.01  # no best value is claimed to be known better than to this share
+# The share of a peak's uncertainty that is its own. The rest, all cells have alike. Set by the coverage benchmark.
+_OWN_ERROR = 0.7
 _BREAK_CERTAINTY = 0.995
 _BREAK_SIZE = math.log(1.25)
 
@@ -92,10 +94,12 @@ def find_optima(
 
 
 def logarithms(optima: Sequence[Optimum]) -> Array | None:
-    """A row of draws for each optimum; None if one may be zero or less, which no power law gives."""
-    if any(one.interval[0] <= 0 for one in optima):
+    """A row of draws for each optimum; None if there is none, or one may be zero or less, which no power law gives."""
+    if not optima or any(one.interval[0] <= 0 for one in optima):
         return None
-    return np.log([np.maximum(one.draws, one.interval[0] / 10) for one in optima])
+    logs = np.log([np.maximum(one.draws, one.interval[0] / 10) for one in optima])
+    centres = np.median(logs, axis=1, keepdims=True)
+    return centres + _OWN_ERROR * (logs - centres)
 
 
 def fit_scaling(
@@ -103,7 +107,7 @@ def fit_scaling(
 ) -> Scaling | None:
     """The exponent over the values of `axis.key` that follow one power law, with the other sizes held still."""
     logs = logarithms(optima)
-    if logs is None or not optima:
+    if logs is None:
         return None
     groups = [one.group for one in optima]
     breaks_at = _first_break(axis.key, sizes, groups, logs)
@@ -125,8 +129,8 @@ def _first_break(key: str, sizes: Sequence[str], groups: Sequence[dict[str, Any]
         after = [i for i, group in enumerate(groups) if group[key] >= size and design.reaches(group)]
         if design.freedom < 1 or size not in values[after]:
             continue
-        fit = design.predict([groups[i] for i in after], logs[values < size])
-        misses = logs[after] - fit.values + fit.scatter * np.random.default_rng(1).standard_normal(fit.values.shape)
+        fit = design.predict([groups[i] for i in after], logs[values < size], USUAL_SCATTER)
+        misses = logs[after] - fit.values
         misses *= np.sign(np.median(misses))
         first, overall = misses[values[after] == size].mean(axis=0), misses.mean(axis=0)
         if (overall > 0).mean() > _BREAK_CERTAINTY and (first > 0).mean() > 0.95 and np.median(first) > _BREAK_SIZE:

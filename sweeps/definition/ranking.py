@@ -58,18 +58,15 @@ def has_failed(record: TrialRecord) -> bool:
 
 def seed_keys(sweep: Sweep) -> tuple[str, ...]:
     """The searched keys that name a seed or a fold. They are averaged over, unless the sweep compares them."""
+    return tuple(key for key in sweep.space.searched if key not in sweep.compare and is_seed(sweep, key))
 
-    def is_seed(name: str) -> bool:
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", re.split(r"[./]", name)[-1].lstrip("-+"))
-        return bool(_SEED.fullmatch(words.lower()))
 
-    return tuple(
-        key
-        for key, parameter in sweep.space.searched.items()
-        if key not in sweep.compare
-        and (is_seed(key) or is_seed(parameter.flag or ""))
-        and not (isinstance(parameter, Choice) and any(isinstance(one, bool) for one in parameter.choices))
-    )
+def is_seed(sweep: Sweep, key: str) -> bool:
+    parameter = sweep.space.parameters[key]
+    if isinstance(parameter, Choice) and any(isinstance(one, bool) for one in parameter.choices):
+        return False
+    leaves = (re.split(r"[./]", name)[-1].lstrip("-+") for name in (key, parameter.flag or ""))
+    return any(_SEED.fullmatch(re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", leaf).lower()) for leaf in leaves)
 
 
 def setting_id(params: Mapping[str, Any], seeds: Sequence[str] = ()) -> Hashable:

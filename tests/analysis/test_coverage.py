@@ -22,8 +22,8 @@ USEFUL_WIDTHS = {"exponent": 0.5, "predicted lr": 2, "predicted objective": 0.08
 
 @pytest.mark.slow
 def test_intervals_cover_the_truth_and_are_narrow_enough_to_use():
-    measures = [BENCHMARK["scaling_answers"], BENCHMARK["effect_answers"]]
-    rows = [BENCHMARK["tally"](scenario, range(12), measures) for scenario in SCENARIOS]
+    tally, scaling, effect = (BENCHMARK[name] for name in ("tally", "scaling_answers", "effect_answers"))
+    rows = [tally(one, range(12), scaling) | tally(one, range(12), effect) for one in SCENARIOS]
     for question, useful_width in USEFUL_WIDTHS.items():
         total = sum((row[question] for row in rows), BENCHMARK["Tally"]())
         assert len(total.widths) >= 54, question

@@ -4,9 +4,11 @@ import itertools
 import math
 import random
 
+import numpy as np
 import pytest
 
 from sweeps.analysis.findings import Findings
+from sweeps.analysis.laws import Design, central
 from sweeps.analysis.prediction import predict
 from sweeps.core.errors import SpecError, SweepError
 from sweeps.definition.space import Range
@@ -65,6 +67,36 @@ def test_a_law_that_does_not_fit_draws_a_warning():
     found = predict(widths(step=lambda width: 0.01 * zigzag[width], loss=zigzag.get), {"width": 8192})
     assert ["does not fit" in warning for warning in found.warnings] == [True, True]
     assert "so few sizes" in predict(widths(sizes=[64, 256]), {"width": 512}).warnings[0]
+
+
+def test_many_runs_of_one_model_do_not_count_as_many_models():
+    cells = [{"width": width, "tokens": tokens} for width in WIDTHS[:4] for tokens in (1, 2, 4, 8, 16, 32)]
+    rng, held = np.random.default_rng(0), 0
+    for _ in range(30):
+        quirks = dict(zip(WIDTHS, rng.normal(0, 0.2, 5), strict=True))
+        logs = [[math.log(best_step(cell["width"])) + quirks[cell["width"]] + rng.normal(0, 0.03)] for cell in cells]
+        low, high = central(Design(cells, ["width", "tokens"]).slope("width", rng.normal(logs, 0.03, (24, 300))).values)
+        held += low < -0.75 < high
+    assert held >= 26
+
+
+def test_two_values_of_a_size_draw_a_warning_however_many_the_groups():
+    records = Trials()
+    for width, tokens in itertools.product([64, 128], [1, 2, 4, 8]):
+        records.add({"width": width, "tokens": tokens}, best_loss(width) + tokens**-0.3)
+    findings = Findings(make_sweep(["width", "tokens"], "minimize", width=[64, 128], tokens=[1, 2, 4, 8]), records)
+    assert "so few sizes" in predict(findings, {"width": 256, "tokens": 8}).warnings[0]
+    assert predict(findings, {"width": 128, "tokens": 16}).warnings == []
+
+
+def test_a_prediction_keeps_to_the_step_and_to_100_percent():
+    records = Trials()
+    for width, batch in itertools.product([1, 2, 4, 8], range(8, 257, 8)):
+        records.add({"width": width, "batch": batch}, 80 + 6 * math.log2(width) - (batch / 100 - width**0.3) ** 2)
+    sweep = make_sweep(["width"], width=[1, 2, 4, 8], batch=Range(low=8, high=256, step=8, integer=True))
+    found = [predict(Findings(sweep, records), {"width": width}) for width in (32, 64)]
+    assert [one.params["batch"].value for one in found] == [280, 352]
+    assert found[1].objective.interval[1] == 100
 
 
 def two_sizes(cells):
