@@ -8,6 +8,7 @@ from sweeps.analysis.best import Best, Lead
 from sweeps.analysis.cells import cell_of, label, span, spelled
 from sweeps.analysis.warnings import some
 from sweeps.core.values import same_value
+from sweeps.definition.ranking import Setting
 from sweeps.definition.sweep import Sweep
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ def about_choice(sweep: Sweep, best: Sequence[Best], chosen: Best) -> Iterator[s
                 f"Of the {len(best)} settings on the front it comes nearest to the best of every objective. "
                 "Take another below if one objective matters more, or put a limit under `require`."
             )
+        yield from _about_own(sweep, best, chosen)
         return
     interval = f", 95% interval {span(chosen.interval, '.5g')}" if chosen.interval else ""
     loss, metric = sweep.objective.loss, sweep.objective.metric
@@ -65,7 +67,7 @@ def about_choice(sweep: Sweep, best: Sequence[Best], chosen: Best) -> Iterator[s
     if sweep.require and chosen.settings:
         yield from _price_of_require(sweep, chosen)
     yield from _about_lead(sweep, chosen)
-    yield from _about_own(sweep, chosen)
+    yield from _about_own(sweep, best, chosen)
     if others := [one for one in best if one is not chosen]:
         second = pick(sweep, others)
         lead = chosen.lead_over(second)
@@ -107,7 +109,7 @@ def about_ties(best: Best) -> str:
     )
 
 
-def _about_own(sweep: Sweep, chosen: Best) -> Iterator[str]:
+def _about_own(sweep: Sweep, best: Sequence[Best], chosen: Best) -> Iterator[str]:
     if chosen.baseline is None:
         return
     own, gain = f"your own setting ({chosen.baseline.baseline})", chosen.gain
@@ -117,12 +119,28 @@ def _about_own(sweep: Sweep, chosen: Best) -> Iterator[str]:
         yield f"That is {own}: nothing beat it."
     elif not chosen.own_setting.feasible:
         yield f"It replaces {own}, which does not meet `require`."
+    elif sweep.other_objectives:
+        yield from _about_own_and_front(
+            sweep, [one for one in best if one.group == chosen.group], chosen.own_setting, own
+        )
     elif gain.verdict == "better":
         yield f"It beats {own} by {_margin(sweep, gain)}."
     elif gain.interval:
-        yield f"It is not shown to beat {own}: the gain is {_margin(sweep, gain)}. Keeping yours is reasonable."
+        yield f"It is not shown to beat {own}: the gain is {_margin(sweep, gain)}. More runs of both would tell."
     else:
         yield f"It is ahead of {own} by {_margin(sweep, gain)}, but on single runs, so that may be luck."
+
+
+def _about_own_and_front(sweep: Sweep, front: Sequence[Best], own: Setting, name: str) -> Iterator[str]:
+    def is_no_worse(one: Best) -> bool:
+        pairs = ((goal, one.setting.means[goal.metric], own.means.get(goal.metric)) for goal in sweep.objectives)
+        return all(theirs is not None and goal.loss(value) <= goal.loss(theirs) for goal, value, theirs in pairs)
+
+    if any(one.setting is own for one in front):
+        yield f"Trial {own.record.number}, {name}, is on the front too."
+    elif better := list(filter(is_no_worse, front)):
+        values = label({goal.metric: own.means[goal.metric] for goal in sweep.objectives})
+        yield f"Trial {pick(sweep, better).trial} matches or beats {name} on every objective. Yours has {values}."
 
 
 def _margin(sweep: Sweep, lead: Lead) -> str:
@@ -137,32 +155,35 @@ def _margin(sweep: Sweep, lead: Lead) -> str:
 def about_fits(sweep: Sweep, winners: Sequence[Best], scalings: "Sequence[Scaling]") -> Iterator[str]:
     """A fitted best value is a second answer wherever its interval excludes the winner's."""
     won = {cell_of(best.group, sweep.compare): best for best in winners}
-    for key, optima in {one.axis.tuned_key: one.optima for one in scalings}.items():
-        apart = [
-            f"{one.value:.3g} at {label(one.group)}"
-            for one in optima
-            if (best := won.get(cell_of(one.group, sweep.compare)))
-            and not one.interval[0] <= best.params.get(key, one.value) <= one.interval[1]
-        ]
-        if apart:
-            yield (
-                f"A curve through all trials peaks at another {key} than the winner's ({some(apart, '; ')}). "
-                "Use the winner's, because it was run and the peak is an estimate; `sweep add` can try the peak."
-            )
+    apart = [
+        f"{key}={one.value:.3g} at {label(one.group)}"
+        for key, optima in {one.axis.tuned_key: one.optima for one in scalings}.items()
+        for one in optima
+        if (best := won.get(cell_of(one.group, sweep.compare)))
+        and not one.interval[0] <= best.params.get(key, one.value) <= one.interval[1]
+    ]
+    if apart:
+        yield (
+            f"A curve through all trials peaks beside the winner ({some(apart, '; ')}). "
+            "Use the winner's, because it was run and the peak is an estimate; `sweep add` can try the peak."
+        )
 
 
 def about_amp(sweep: Sweep, effect: "Effect", chosen: Best, time: "Ratio | None", memory: "Ratio | None") -> str:
     """Whether mixed precision is worth it."""
     change = effect.overall
-    costs = {name: ratio for name, ratio in (("time", time), ("memory", memory)) if ratio}
-    saves = any(ratio.direction < 0 for ratio in costs.values())
-    wastes = any(ratio.direction > 0 for ratio in costs.values())
     if change.difference is None:
         return f"{effect.key} cannot be judged: only one of its values has a result."
-    # Nothing says that a difference with no interval is small, so it counts as it stands.
-    loss = sweep.objective.loss(change.difference) if change.interval is None or change.verdict != "inconclusive" else 0
-    if change.interval is None and not (saves or wastes):
-        loss = 0
+    off, on, difference, interval = change.first, change.last, change.difference, change.interval
+    costs = {name: ratio for name, ratio in (("time", time), ("memory", memory)) if ratio}
+    if on is False:  # the choices were written as [true, false]
+        off, on, difference, interval = on, off, -difference, interval and (-interval[1], -interval[0])
+        costs = {name: ratio.inverse() for name, ratio in costs.items()}
+    saves = any(ratio.direction < 0 for ratio in costs.values())
+    wastes = any(ratio.direction > 0 for ratio in costs.values())
+    # Nothing says that a difference with no interval is small, so against a cost it counts as it stands.
+    counts = change.verdict != "inconclusive" if interval else saves or wastes
+    loss = sweep.objective.loss(difference) if counts else 0
     gains, loses = saves or loss < 0, wastes or loss > 0
     verdict = {
         (True, False): "is worth it",
@@ -170,14 +191,15 @@ def about_amp(sweep: Sweep, effect: "Effect", chosen: Best, time: "Ratio | None"
         (True, True): "is a trade-off",
         (False, False): "makes no clear difference",
     }[gains, loses]
-    facts = [
-        f"takes {ratio.ratio:.2f} times the {name}" + (f" ({span(ratio.interval, '.2f')})" if ratio.interval else "")
+    taken = " and ".join(
+        f"{ratio.ratio:.2f} times the {name}" + (f" ({span(ratio.interval, '.2f')})" if ratio.interval else "")
         for name, ratio in costs.items()
-    ]
-    certainty = span(change.interval, "+.3g") or "which may be luck"
-    facts.append(f"changes {sweep.objective.metric} by {change.difference:+.3g} ({certainty})")
-    text = f"{label({effect.key: change.last})} {verdict}: against {spelled(change.first)}, it {' and '.join(facts)}."
-    better = change.last if gains else change.first
+    )
+    text = (
+        f"{label({effect.key: on})} {verdict}: against {spelled(off)}, it {taken and f'takes {taken}, and '}"
+        f"changes {sweep.objective.metric} by {difference:+.3g} ({span(interval, '+.3g') or 'which may be luck'})."
+    )
+    better = on if gains else off
     if gains != loses and (saves or wastes) and not same_value(chosen.params.get(effect.key), better):
         text += f" If time or memory counts, change {effect.key} to {spelled(better)} in the setting above."
     return text

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from sweeps.analysis.cells import split, values_of
-from sweeps.analysis.intervals import Interval, difference, excludes_zero, sum_of_means
+from sweeps.analysis.intervals import Interval, difference, excludes_zero, on_same_seeds, sum_of_means, width
 from sweeps.core.trial import TrialRecord
 from sweeps.definition import ranking
 from sweeps.definition.ranking import Setting
@@ -57,7 +57,7 @@ class Best:
     @cached_property
     def runs(self) -> tuple[float, ...]:
         """The values behind `value`, one for each seed."""
-        return tuple(self._by_seed(self.setting).values())
+        return tuple(self._fair_values(self.setting).values())
 
     @property
     def n(self) -> int:
@@ -90,9 +90,11 @@ class Best:
 
     @cached_property
     def leads(self) -> list[Lead]:
-        """Over the next settings in the standings. On a front there is no order to doubt."""
+        """Over the next settings in the standings, or the run-off's others. On a front there is no order to doubt."""
         others = [] if self.sweep.other_objectives else self.standings[1:_CHALLENGERS]
-        return [self._lead(one.record, self._by_seed(one)) for one in others if not (one.failed or one.failed_repeats)]
+        others = [one for one in others if not (one.failed or one.failed_repeats)]
+        finalists = [one for one in others if one.repeats and self.setting.repeats and self.sweep.finalists > 1]
+        return [self._lead(one.record, self._fair_values(one)) for one in finalists or others]
 
     @property
     def ties(self) -> list[Lead]:
@@ -112,14 +114,24 @@ class Best:
             return None
         # Without fresh runs the winner is the luckiest of its equals, and each of those was a chance to seem better.
         chances = 1 if self.setting.repeats else 1 + sum(lead.other is not own.record for lead in self.ties)
-        return self._lead(own.record, self._by_seed(own), chances)
+        lead = self._lead(own.record, self._fair_values(own), chances)
+        if own.repeats or not (self.setting.repeats and lead.interval):
+            return lead
+        # The fresh seeds are not those that the user's setting ran with. Where a seed lifts or lowers all settings
+        # alike, the search's own runs say more, though the winner was picked for them.
+        fresh = [_by_seed(one, one.repeats) for one in self.standings if one.repeats]
+        won = _by_seed(self.setting, self.setting.runs)
+        paired = on_same_seeds(self._fair_values(own), won, fresh, len(self.settings))
+        if paired and width(paired[1]) < width(lead.interval) / 2:
+            return Lead(own.record, *paired, verdict_of(self.sweep, paired[1]))
+        return lead
 
     @property
     def baseline_value(self) -> float | None:
-        return ranking.mean(list(self._by_seed(self.own_setting).values())) if self.own_setting else None
+        return ranking.mean(list(self._fair_values(self.own_setting).values())) if self.own_setting else None
 
     def lead_over(self, other: "Best") -> Lead:
-        return self._lead(other.record, other._by_seed(other.setting))
+        return self._lead(other.record, other._fair_values(other.setting))
 
     def to_json(self) -> dict[str, Any]:
         own, gain = self.baseline, self.gain
@@ -146,7 +158,7 @@ class Best:
         }
 
     def _lead(self, other: TrialRecord, values: dict[object, float], chances: int = 1) -> Lead:
-        gap, interval = difference(values, self._by_seed(self.setting), chances)
+        gap, interval = difference(values, self._fair_values(self.setting), chances)
         interval = None if self.seed_ignored else interval
         return Lead(other, gap, interval, verdict_of(self.sweep, interval))
 
@@ -154,11 +166,15 @@ class Best:
         """Runs that beat other settings did so partly by luck, so they count only where there is nothing else."""
         return (setting.repeats or setting.runs) if len(self.settings) > 1 else [*setting.runs, *setting.repeats]
 
-    def _by_seed(self, setting: Setting) -> dict[object, float]:
-        values = defaultdict(list)
-        for record in self._fair_runs(setting):
-            values[ranking.seed_id(record, record.params.keys() - setting.params.keys())].append(record.value or 0.0)
-        return {seed: ranking.mean(own) for seed, own in values.items()}
+    def _fair_values(self, setting: Setting) -> dict[object, float]:
+        return _by_seed(setting, self._fair_runs(setting))
+
+
+def _by_seed(setting: Setting, runs: Sequence[TrialRecord]) -> dict[object, float]:
+    values = defaultdict(list)
+    for record in runs:
+        values[ranking.seed_id(record, record.params.keys() - setting.params.keys())].append(record.value or 0.0)
+    return {seed: ranking.mean(own) for seed, own in values.items()}
 
 
 def verdict_of(sweep: Sweep, interval: Interval | None) -> Verdict:

@@ -65,6 +65,27 @@ def difference(
     return centre, interval
 
 
+def on_same_seeds(
+    first: dict[object, float], last: dict[object, float], witnesses: Sequence[dict[object, float]], chances: int
+) -> tuple[float, Interval] | None:
+    """`last` less `first` on the seeds that both ran. The `witnesses` show what noise is left when seeds are equal."""
+    gaps = [last[seed] - first[seed] for seed in first if seed in last]
+    seeds = [seed for seed in witnesses[0] if all(seed in one for one in witnesses)]
+    if not gaps or len(witnesses) < 2 or len(seeds) < 2:
+        return None
+    table = [_centred([one[seed] for seed in seeds]) for one in witnesses]
+    freedom = (len(witnesses) - 1) * (len(seeds) - 1)
+    noise = math.hypot(*(value for column in zip(*table, strict=True) for value in _centred(column))) / freedom**0.5
+    reach = t_quantile(freedom, chances) * noise * math.sqrt(2 / len(gaps))
+    centre, reach = statistics.fmean(gaps), max(reach, resolution([*first.values(), *last.values()]))
+    return centre, (centre - reach, centre + reach)
+
+
+def _centred(values: Sequence[float]) -> list[float]:
+    mean = statistics.fmean(values)
+    return [value - mean for value in values]
+
+
 def width(interval: Interval) -> float:
     return interval[1] - interval[0]
 

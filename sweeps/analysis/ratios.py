@@ -30,6 +30,9 @@ class Ratio:
         low, high = self.interval or (self.ratio / _SURE, self.ratio * _SURE)
         return int(low > 1 and self.ratio > _NOTABLE) - int(high < 1 and self.ratio < 1 / _NOTABLE)
 
+    def inverse(self) -> "Ratio":
+        return Ratio(1 / self.ratio, self.interval and (1 / self.interval[1], 1 / self.interval[0]))
+
     def to_json(self) -> dict[str, Any]:
         return {"ratio": self.ratio, "interval": self.interval and list(self.interval)}
 
@@ -45,19 +48,19 @@ def measure_ratio(
         and metrics_of(sweep, record).get(metric, 0) > 0
         and any(key in record.params and same_value(record.params[key], value) for value in (first, last))
     ]
+    if not runs:
+        return None
     runs = [record for record in runs if record.kind != "imported"] or runs  # old runs had other machines
     switch = np.array([[same_value(record.params[key], last)] for record in runs], float)
     terms = np.ones_like(switch)
     # Sizes always change the cost. Other keys are allowed for as far as there are trials to spare.
     sizes = [*sweep.compare, searched_role(sweep, "batch_size")]
-    for other in dict.fromkeys([*sizes, *tuned_keys(sweep)]) if runs else ():
+    for other in dict.fromkeys([*sizes, *tuned_keys(sweep)]):
         if other and other != key and (dimension := axis_of(sweep, other, runs)).values[1:]:
             places = np.array([dimension.encode(record.params.get(other)) for record in runs])
             wider = np.hstack([terms, places, places**2])
             if other in sizes or np.linalg.matrix_rank(wider) + 5 <= len(runs):
                 terms = wider
-    if not runs:
-        return None
     both = np.column_stack([switch, np.log([metrics_of(sweep, record)[metric] for record in runs])])
     coefficients, _, rank, _ = np.linalg.lstsq(terms, both, rcond=1e-9)
     switch, logs = (both - terms @ coefficients).T  # what the other keys do not explain

@@ -46,6 +46,7 @@ class ProgressDisplay(Callback):
 
     def trial_finished(self, record: TrialRecord, done: int, planned: int | None) -> None:
         value = "" if record.value is None else f", {self._metric} {show(record.value)}"
+        value += "".join(f", {name} {show(other)}" for name, other in record.values.items())
         count = trial_text.fraction(done, planned)
         line = f"[{count}] trial {record.number} {record.outcome} in {duration(record.seconds)}{value}"
         self.note("\n".join([f"{line}: {trial_text.described(record)}", *trial_text.failure(record)]))

@@ -10,7 +10,7 @@ from sweeps.store import open_sweep
 from sweeps.store.folder import find_sweep, list_sweeps, read_definition
 from sweeps.store.requests import Mailbox
 from sweeps.ui import trial_text
-from sweeps.ui.terminal import console, duration, printable, show, table
+from sweeps.ui.terminal import console, duration, printable, table
 
 
 def read_status(name: str | Path, results: Path) -> Status:
@@ -63,8 +63,11 @@ def print_one(status: Status) -> None:
     if status.running:
         out.print("\nRunning", trial_text.running_table(status), sep="\n")
     if status.best:
-        rows = [(record.number, trial_text.described(record), show(value)) for record, value in status.best]
-        out.print("\nBest", table(["trial", "settings", status.metric], rows), sep="\n")
+        others = list(status.best[0][0].values)
+        rows = [
+            (one.number, trial_text.described(one), value, *map(one.values.get, others)) for one, value in status.best
+        ]
+        out.print("\nBest", table(["trial", "settings", status.metric, *others], rows), sep="\n")
     if status.failures:
         out.print(f"\nLatest failures (`sweep logs {status.name} TRIAL` has the whole log)")
     for record in status.failures:

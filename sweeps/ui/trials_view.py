@@ -25,9 +25,11 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 def print_table(stored: StoredSweep) -> None:
     keys = list({key: None for record in stored.records for key in record.params})
     others = judged_metrics(stored.sweep)[1:]
+    is_seeded = stored.sweep.seeds > 1 or stored.sweep.repeats
 
     def row(record: TrialRecord) -> list[Any]:
-        note = "; ".join(filter(None, (trial_text.role(record), record.cause, record.mismatch)))
+        seed = f"seed {record.seed}" if is_seeded and record.kind != "imported" else ""
+        note = "; ".join(filter(None, (trial_text.role(record), seed, record.cause, record.mismatch)))
         head = [
             record.number,
             record.outcome or "running",

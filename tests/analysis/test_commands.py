@@ -12,6 +12,7 @@ import yaml
 
 import sweeps
 from sweeps.analysis.doubts import Doubt
+from sweeps.core.objective import Objective
 from sweeps.history.importing import add_runs, read_runs
 from sweeps.history.opening import open_writer
 from sweeps.result import findings_of
@@ -180,6 +181,14 @@ def test_predict_prints_what_python_returns(cli, tmp_path):
     assert found == sweeps.predict("planted", batch_size=512, results=tmp_path / "results")
     assert found["params"]["lr"]["value"] == pytest.approx(0.32, rel=0.1)
     assert "KEY=VALUE" in cli("predict", "planted", "512", status=2).stderr
+
+
+def test_a_run_that_does_not_state_its_time_is_not_the_quickest_in_the_study(tmp_path):
+    records = Trials()
+    records.add({"lr": 0.1}, 0.5, kind="imported")
+    records.add({"lr": 0.2}, 0.6, seconds=3)
+    sweep = make_sweep(lr=LR).model_copy(update={"other_objectives": (Objective("seconds"),)})
+    assert [trial.number for trial in store(tmp_path, sweep, records).study.best_trials] == [1]
 
 
 def test_doubts_stand_above_the_winner(tmp_path, capsys, monkeypatch):

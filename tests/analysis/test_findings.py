@@ -202,7 +202,7 @@ def test_the_recommendation_settles_a_peak_that_is_not_the_winners():
     assert re.search(r"0\.05\d* at batch_size=64", text) and "Use the winner's" in text
 
 
-def amp_runs(collapse=False):
+def amp_runs(collapse=False, choices=(False, True)):
     """AMP halves the time and changes nothing else. It happened to run mostly at the slow batch size."""
     rng, records = random.Random(0), Trials()
     for amp, size in [(False, 32), (False, 128), (False, 128), (True, 32), (True, 32), (True, 128)] * 4:
@@ -213,7 +213,7 @@ def amp_runs(collapse=False):
         records.add(params, value, seconds=seconds * rng.uniform(0.98, 1.02), usage=usage)
     if collapse:
         records.add({"amp": True, "batch_size": 32, "lr": 0.11}, 0.1, seconds=100)
-    return Findings(make_sweep(amp=[False, True], batch_size=[32, 128], lr=LR), records)
+    return Findings(make_sweep(amp=list(choices), batch_size=[32, 128], lr=LR), records)
 
 
 def test_amp_that_is_not_compared_gets_a_verdict_with_time_and_memory():
@@ -222,6 +222,18 @@ def test_amp_that_is_not_compared_gets_a_verdict_with_time_and_memory():
     assert (amp["time"]["ratio"], amp["memory"]["ratio"]) == pytest.approx((0.5, 0.6), rel=0.03)
     assert "amp=true is worth it" in report["recommendation"]["text"]
     assert [one["group"] for one in report["speed"]["groups"]] == [{"amp": False}, {"amp": True}]
+
+
+def test_the_verdict_is_on_amp_whichever_choice_is_written_first():
+    verdict = amp_runs(choices=(True, False)).recommendation()[-1]
+    assert verdict.startswith("amp=true is worth it: against false, it takes 0.50 times the time")
+
+
+def test_a_compared_seed_is_no_size():
+    _, records = ridge({1: 0.02, 2: 0.04, 3: 0.02})
+    for record in records:
+        record.params["seed"] = record.params.pop("batch_size")
+    assert Findings(make_sweep(["seed"], seed=[1, 2, 3], lr=LR), records).scalings == []
 
 
 def test_a_collapsed_run_is_named_and_leaves_the_effect_alone():

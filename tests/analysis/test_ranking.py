@@ -98,6 +98,26 @@ def test_leaders_within_the_noise_are_said_to_be_so():
     assert "cannot be told apart" in " ".join(report["warnings"])
 
 
+def test_only_the_finalists_are_the_leaders():
+    assert run_off([100, 140, 60], [104, 95, 99], [90, 91, 92]).to_json()["best"][0]["tied_with"] == [1, 2]
+
+
+def lucky_seeds(seed, gain):
+    """A seed moves all settings alike, by ten times the noise. The user's own setting is not in the run-off."""
+    rng, records = random.Random(seed), Trials()
+    luck = [rng.gauss(0, 10) for _ in range(4)]
+    records.add({"lr": 9}, rng.gauss(luck[0], 1), baseline="mine")
+    firsts = [records.add({"lr": i + 10}, rng.gauss(luck[0] + gain, 1)) for i in range(15)]
+    for first in sorted(firsts, key=lambda record: record.value)[-3:]:
+        records.repeat(first, *(rng.gauss(one + gain, 1) for one in luck[1:]))
+    return findings(records, finalists=3, repeats=3).best[0].gain
+
+
+def test_the_luck_of_the_fresh_seeds_neither_hides_a_gain_nor_makes_one():
+    assert sum(lucky_seeds(seed, 15).verdict == "better" for seed in range(40)) >= 32
+    assert sum(bool(gain and gain.verdict == "better") for gain in map(lucky_seeds, range(40), [0] * 40)) <= 3
+
+
 @pytest.mark.parametrize(
     ("own", "verdict", "words"),
     [
@@ -160,3 +180,14 @@ def test_a_front_has_one_recommendation_and_each_objectives_value():
     assert [best["values"]["seconds"] for best in report["best"]] == [100, 20, 10]
     assert report["recommendation"]["trial"] == 1
     assert list(best_frame(found.sweep, records)["values.seconds"]) == [100, 20, 10]
+
+
+@pytest.mark.parametrize(
+    ("own", "words"), [(3, "Trial 1 matches or beats your own setting"), (2, "Trial 2, your own setting (mine), is on")]
+)
+def test_the_users_own_setting_is_set_against_the_front(own, words):
+    records = Trials()
+    for lr, value, seconds in [(1, 0.90, 100), (2, 0.88, 20), (3, 0.60, 10), (4, 0.85, 30)]:
+        records.add({"lr": lr}, value, seconds=seconds)
+    records[own].baseline = "mine"
+    assert words in said(findings(records, other_objectives=(Objective("seconds"),)))

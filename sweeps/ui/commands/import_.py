@@ -6,6 +6,8 @@ import typer
 
 from sweeps.ui.options import DEFAULT_RESULTS, Results
 
+_MOST_ROWS = 50
+
 
 def import_(
     file: Annotated[str, typer.Argument(help="The sweep file, as for `sweep run`.")],
@@ -43,6 +45,10 @@ def import_(
         rows.append([record.number, str(run.path), label(record.params), record.outcome, record.value, remark])
     for warning, (first, *others) in warned.items():
         progress.warn(f"{first}{f' and {len(others)} more' if others else ''}: {warning}")
-    console().print(table(["trial", "run", "settings", "outcome", loaded.sweep.objective.metric, "note"], rows))
+    # Those that cannot win matter most.
+    shown = sorted(rows, key=lambda row: not row[-1])[:_MOST_ROWS] if len(rows) > _MOST_ROWS else rows
+    console().print(table(["trial", "run", "settings", "outcome", loaded.sweep.objective.metric, "note"], shown))
+    if len(shown) < len(rows):
+        print(f"and {len(rows) - len(shown)} more, which `sweep trials {loaded.sweep.name}` lists.")
     added = sum(is_new for _, is_new in trials)
     print(f"Imported {added} of {len(trials)} runs into {folder}.")

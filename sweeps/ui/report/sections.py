@@ -72,10 +72,12 @@ def best_section(findings: Findings) -> ReportSection | None:
 
 def _own_variant(best: Best) -> tuple[str | None, Any, str | None]:
     own, gain = best.baseline, best.gain
-    if own is None:
+    if own is None or best.sweep.other_objectives:  # one objective cannot say who beats whom
         return None, None, None
     differing = label({key: value for key, value in own.params.items() if best.params.get(key, value) != value})
     beaten = _BEATEN[gain.verdict] if gain and gain.interval else None
+    if best.own_setting and not best.own_setting.feasible:
+        beaten = "it breaks require"
     result = own.outcome if best.baseline_value is None else best.baseline_value
     return f"{own.baseline} ({differing or 'the winner'})", result, beaten
 
