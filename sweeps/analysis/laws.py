@@ -20,10 +20,11 @@ from sweeps.analysis.regression import Array, one_thread
 Group = Mapping[str, Any]
 
 _SCATTERS = np.array([0, *2.0 ** np.arange(-1, 22)])  # in units of the cells' own uncertainty
-_SCATTER_ODDS = 0.5  # of each up to the usual one, against none
+_NO_SCATTER = 0.2  # its odds against each size of scatter
 USUAL_SCATTER = 0.4  # of the logarithm of a best value
-# Beside a walk with a variance of 1 for each factor of e: what each value of the size adds, and what each cell does.
-_VALUE_SCATTER, _CELL_SCATTER = 0.25, 0.04
+_LARGEST_SCATTER = 1.2  # a slope rests on the scatter alone, so it allows for more
+# Mixes of the variances of: a random walk in the logarithm of a size, each value of that size, and each cell.
+_STRAYS = ((0, 1, 0), (0, 0.5, 0.5), (1, 0.25, 0), (1, 0.25, 0.05))
 
 
 def central(draws: Array) -> Interval:
@@ -70,8 +71,10 @@ class Design:
         if key not in self.sizes or without == len(self.sizes) + len(self._strata):
             return None
         terms = self._terms(self.groups, self.sizes)
-        strays = np.pad(self._strays(self.groups), [(0, 0), (0, 1), (0, 1)])  # the slope itself has no scatter
-        return _fit(terms[None], np.eye(terms.shape[1])[None, [self.sizes.index(key)]], draws, strays, USUAL_SCATTER)
+        strays = np.pad(self._strays(self.groups, [key]), [(0, 0), (0, 1), (0, 1)])  # the slope itself has no scatter
+        # Two values have no law to scatter about: their slope is just that from the one to the other.
+        usual = _LARGEST_SCATTER if len({group[key] for group in self.groups}) > 2 else 0
+        return _fit(terms[None], np.eye(terms.shape[1])[None, [self.sizes.index(key)]], draws, strays, usual)
 
     def predict(
         self, groups: Sequence[Group], draws: Array, usual: float, bends: Array | None = None, interact: bool = False
@@ -90,15 +93,16 @@ class Design:
             known = wider[0, : len(self.groups)]
             if np.linalg.matrix_rank(known, tol=0.01) == known.shape[1] <= len(known) - 2:
                 terms = wider
-        strays = self._strays([*self.groups, *groups])
+        strays = self._strays([*self.groups, *groups], self.sizes)
         return _fit(terms[:, : len(self.groups)], terms[:, len(self.groups) :], draws, strays, usual)
 
-    def _strays(self, groups: Sequence[Group]) -> Array:
-        """How cells may scatter about the law: each by itself, or together, in a random walk along one size."""
-        alone = np.eye(len(groups))
-        places = self._terms(groups, self.sizes).T[: len(self.sizes)]
-        walks = [np.minimum.outer(one, one) - one.min() + _VALUE_SCATTER * np.equal.outer(one, one) for one in places]
-        return np.array([alone, *(walk + _CELL_SCATTER * alone for walk in walks)])
+    def _strays(self, groups: Sequence[Group], sizes: Sequence[str]) -> Array:
+        """The ways in which cells may scatter about the law along one of these sizes, as covariances."""
+        parts = [
+            [np.minimum.outer(places, places) - places.min(), np.equal.outer(places, places), np.eye(len(groups))]
+            for places in self._terms(groups, sizes).T[: len(sizes)]
+        ]
+        return np.concatenate([np.tensordot(_STRAYS, np.array(one), 1) for one in parts])
 
     def _terms(self, groups: Sequence[Group], sizes: Sequence[str]) -> Array:
         rows = [
@@ -138,7 +142,8 @@ def _fit(known: Array, wanted: Array, draws: Array, strays: Array, usual: float)
     gram = weighted @ known[:, None]
     values = (turns @ (centres - centres.mean()) / unit)[kinds, None, :, None]
     misses = (values - known[:, None] @ np.linalg.solve(gram, weighted @ values))[..., 0]
-    odds = np.where(scatters > 0, _SCATTER_ODDS / (1 + (scatters * unit / max(usual, unit)) ** 2), 1)
+    # As for Student's interval, each doubling of the whole error is equally likely, but only up to the usual scatter.
+    odds = (_NO_SCATTER + scatters**2) / (1 + scatters**2) / (1 + (scatters * unit / max(usual, unit)) ** 4)
     logs = np.log(odds) + (np.log(weights).sum(2) - np.linalg.slogdet(gram)[1] - (weights * misses**2).sum(2)) / 2
     chances = np.exp(logs - logs.max())
 

@@ -16,8 +16,8 @@ from sweeps.core.trial import TrialRecord
 
 RULES = {"linear": 1.0, "square-root": 0.5}  # what people assume of the learning rate against the batch size
 _PRECISION = 0.01  # no best value is claimed to be known better than to this share
-# The share of a peak's uncertainty that is its own. The rest, all cells have alike. Set by the coverage benchmark.
-_OWN_ERROR = 0.7
+# The share of a peak's uncertainty that is its own. The rest all cells have alike, so it changes no slope.
+_OWN_ERROR = 0.7  # set by benchmarks/interval_coverage.py
 _BREAK_CERTAINTY = 0.995
 _BREAK_SIZE = math.log(1.25)
 
@@ -97,9 +97,7 @@ def logarithms(optima: Sequence[Optimum]) -> Array | None:
     """A row of draws for each optimum; None if there is none, or one may be zero or less, which no power law gives."""
     if not optima or any(one.interval[0] <= 0 for one in optima):
         return None
-    logs = np.log([np.maximum(one.draws, one.interval[0] / 10) for one in optima])
-    centres = np.median(logs, axis=1, keepdims=True)
-    return centres + _OWN_ERROR * (logs - centres)
+    return np.log([np.maximum(one.draws, one.interval[0] / 10) for one in optima])
 
 
 def fit_scaling(
@@ -109,6 +107,8 @@ def fit_scaling(
     logs = logarithms(optima)
     if logs is None:
         return None
+    centres = np.median(logs, axis=1, keepdims=True)
+    logs = centres + _OWN_ERROR * (logs - centres)
     groups = [one.group for one in optima]
     breaks_at = _first_break(axis.key, sizes, groups, logs)
     lawful = [i for i, group in enumerate(groups) if breaks_at is None or group[axis.key] < breaks_at]

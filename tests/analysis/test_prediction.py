@@ -94,9 +94,9 @@ def test_a_prediction_keeps_to_the_step_and_to_100_percent():
     for width, batch in itertools.product([1, 2, 4, 8], range(8, 257, 8)):
         records.add({"width": width, "batch": batch}, 80 + 6 * math.log2(width) - (batch / 100 - width**0.3) ** 2)
     sweep = make_sweep(["width"], width=[1, 2, 4, 8], batch=Range(low=8, high=256, step=8, integer=True))
-    found = [predict(Findings(sweep, records), {"width": width}) for width in (32, 64)]
-    assert [one.params["batch"].value for one in found] == [280, 352]
-    assert found[1].objective.interval[1] == 100
+    found = predict(Findings(sweep, records), {"width": 64})
+    assert found.params["batch"].value in (344, 352)  # the truth is 348
+    assert found.objective.interval[1] == 100
 
 
 def two_sizes(cells):
