@@ -68,6 +68,7 @@ class SeriesEntry:
     is_later_stage: bool = False  # it began at an epoch that the plain series had already passed
     is_early: bool = False  # it was printed before training, and hardly since
     namesake: str = ""  # what was added to its name, as another kind of line had the plain one
+    has_encore: bool = False  # it had one value in each epoch, and then more after the last
     is_crowded: bool = False  # it has had many values at one epoch and step
     summary: str = ""  # the series that then had one
 
@@ -249,7 +250,8 @@ def _readings(metric: str) -> list[Callable[[SeriesEntry], bool]]:
 
 def only_ends_in(entry: SeriesEntry, label: str) -> bool:
     """`binary_accuracy` for `accuracy`, which is a guess. `kl_loss` is one term, and never taken for `loss`."""
-    if entry.is_spoken or is_loss(label) or not (is_metric(label) and is_metric(entry.label)):
+    is_other = entry.is_spoken or is_loss(label) or not {"min", "max", "std"}.isdisjoint(words(entry.label))
+    if is_other or not (is_metric(label) and is_metric(entry.label)):
         return False
     return _ends_in(entry, label) and _plainly(label) not in map(_plainly, [entry.label, *_cores(entry.label)])
 

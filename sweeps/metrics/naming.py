@@ -64,6 +64,11 @@ def other_readings(
         warnings.append(f"{metric!r} is taken for {name}, whose only value was printed before training")
     if not is_spelt_out and own.is_of_held_out_batches and not own.label.endswith("_avg"):
         warnings.append(f"{metric!r} is taken for {name}, whose last value may be one batch's, not the whole set's")
+    if own.has_encore and len(values) > 1 and values[-1] != values[-2]:
+        warnings.append(
+            f"{metric!r} is taken for {name}, which came once more after its last epoch or step. "
+            "That value may be of another checkpoint or other data"
+        )
     if only_ends_in(own, split_label(metric)[1]) and not own.is_printed_as(metric):
         warnings.append(f"{metric!r} is taken for {name}, whose label only ends in those words")
     if split_label(metric)[0] == "train" and not own.phase and not is_loss(own.label):

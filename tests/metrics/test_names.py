@@ -75,6 +75,24 @@ MEANT = {
         None,
     ),
     "an average with no phase": (epochs("Epoch # Avg Loss: 0.#"), "train_loss", [0.1, 0.2], None),
+    "a checkpoint whose path has a space": (
+        epochs("Epoch #\nClass  mAP50\nall  0.#") + "Validating C:\\my runs\\best.pt...\nClass  mAP50\nall  0.75\n",
+        "mAP50",
+        [0.1, 0.2],
+        "map50/final",
+    ),
+    "one more look after the last epoch": (
+        "".join(f"{{'eval_f1': 0.{n}, 'epoch': {min(n, 3)}.0}}\n" for n in (1, 2, 3, 4)),
+        "eval_f1",
+        [0.1, 0.2, 0.3, 0.4],
+        "once more",
+    ),
+    "two looks in each epoch": (
+        "".join(f"Epoch {n}\nval_f1 0.{n}\nval_f1 0.{n}5\n" for n in (1, 2, 3)),
+        "val_f1",
+        [0.1, 0.15, 0.2, 0.25, 0.3, 0.35],
+        None,
+    ),
     "the end of a key": (epochs("epoch # val_binary_accuracy: 0.#"), "val_acc", [0.1, 0.2], "only ends"),
     "no phase, and a closing line": (
         epochs("{'eval_f1': 0.#, 'epoch': #}") + "eval_f1 = 0.2\n",
@@ -125,6 +143,7 @@ def test_a_name_means(text, typed, expected, said):
         ("loss=0.5", "value_loss", 0),
         ("kl_coef=0.5", "kl", 0),
         ("val_best_acc=0.5", "val_acc", 0),
+        ("max_reward=0.5", "reward", 0),
         ("reward/std=0.5", "reward", 0),
         ("box/map=0.5 mask/map=0.25", "map", 2),
     ],

@@ -68,7 +68,7 @@ class Recorder:
 
     def _watch_for_lookalikes(self, track: Track) -> None:
         """Two values at every epoch are likely two things, such as training and validation. Nothing says which."""
-        count = track.lines - track.lines_before
+        count, track.was_varied = track.lines - track.lines_before, True
         if count > 3:
             self._namer.note_crowd(track, count)
         track.lookalikes = track.lookalikes + 1 if count in (2, 3) and not track.signature.part else 0

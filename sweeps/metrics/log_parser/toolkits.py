@@ -52,7 +52,7 @@ RULES = [
     Rule("spaCy", "rewrite", r"^E {2,}# {2,}",
          "E    #    LOSS NER  SCORE\n  1  200      31.5   0.75",
          {"loss_ner": [(31.5, 1, 200)], "score": [(0.75, 1, 200)]}, "epoch  global_step  "),
-    Rule("Ultralytics", "final", rf"(?i)\W*(?:validat|evaluat|test)ing \S*{OPAQUE}\W*$",
+    Rule("Ultralytics", "final", rf"(?i)\W*(?:validat|evaluat|test)ing (?:\S*[\\/{OPAQUE}]\S* [^=,]*?)?\S*{OPAQUE}\W*$",
          "mAP 0.5\nmAP 0.4\nValidating runs/a/best.pt...\nmAP 0.5",
          {"map": [(0.5, None, None), (0.4, None, None)], "map/final": [(0.5, None, None)]}),
     # All that it prints, but for its agent's `key: value` and its summary's `key 0.3`.

@@ -144,6 +144,9 @@ class Tracker:
         for track in self.router.tracks():
             if track.waiting:
                 self._recorder.adopt(track, min(track.waiting))
+            if track.is_varied and not track.was_varied and track.lines_before > 1 and not track.signature.part:
+                for entry in filter(None, track.entries.values()):
+                    entry.has_encore = True
 
 
 def _counters(column: tuple[str, ...]) -> list[float]:

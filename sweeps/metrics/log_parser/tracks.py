@@ -105,6 +105,7 @@ class Track:
     led_at: Moment = (-1, -1)  # that of the last batch that it followed
     recent: deque[tuple[Moment, Template, list[str]]] = field(default_factory=lambda: deque(maxlen=8))
     is_varied: bool = False  # it has had different values at this moment
+    was_varied: bool = False  # likewise, at an earlier one
     is_early: bool = False  # as its series are
     has_repeats: bool = False  # another rank or logger has repeated one of its lines
     lines: int = 0
