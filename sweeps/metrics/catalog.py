@@ -81,6 +81,11 @@ class SeriesEntry:
         return self.phase in HELD_OUT and (self.part == "batch" or self.is_crowded)
 
     @property
+    def is_recap(self) -> bool:
+        """W&B ends a run with the last value of each key."""
+        return "wandb: " in self.example
+
+    @property
     def is_of_saving(self) -> bool:
         """Such a line comes only at some epochs."""
         return bool(_SAVES.search(self.example))
@@ -189,6 +194,10 @@ def _plainly(label: str) -> list[str]:
     return [word for before, word in pairwise(["", *said]) if word != "score" or not is_metric(before)]
 
 
+def is_same_label(one: str, other: str) -> bool:
+    return _plainly(one) == _plainly(other)
+
+
 def _cores(label: str) -> list[str]:
     """`reward` of `rollout/reward` or `head.reward`, and of `avg_reward` or `critic/reward/mean`."""
     whole = _WHOLE.sub("", _IDLE.sub("", label))
@@ -273,6 +282,11 @@ def _preferred(found: list[SeriesEntry], metric: str) -> list[SeriesEntry]:
 
 def _whole(entry: SeriesEntry, entries: list[SeriesEntry], metric: str) -> SeriesEntry:
     """A name goes to the first kind of line that has it. A person means the figure for the whole set or run."""
+    if entry.is_recap:
+        kin = [one for one in entries if (one.phase, one.place) == (entry.phase, entry.place) and not one.is_recap]
+        kin = [one for one in kin if one.part in ("", "batch", "bar") and is_same_label(one.label, entry.label)]
+        if len(kin := _preferred(kin, metric)) == 1 and not kin[0].is_of_held_out_batches:
+            entry = kin[0]
     key = (entry.phase, entry.label, entry.part, entry.place)
     alike = [one for one in entries if one is not entry and (one.phase, one.label, one.part, one.place) == key]
     curves = [one for one in alike if one.is_counted and not one.is_of_saving]

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from sweeps.metrics.catalog import SeriesEntry, match, only_ends_in, split_label
+from sweeps.metrics.catalog import SeriesEntry, is_same_label, match, only_ends_in, split_label
 from sweeps.metrics.vocabulary import is_loss
 
 _PLACE = re.compile(r"/(console|file\d+)$")
@@ -42,18 +42,17 @@ def other_readings(
     is_spelt_out = bool(own.part or own.namesake) and metric.lower() in (own.name, own.local_name)
 
     def is_another_reading(other: SeriesEntry) -> bool:
-        if other is own or other.is_record or (other.label, other.place) != (own.label, own.place):
+        if other is own or other.is_record or other.place != own.place or not is_same_label(other.label, own.label):
             return False
-        if other.is_of_saving and own.is_counted and own.namesake:
-            return False  # it gave way
-        if own.phase and (other.summary == name or (other.is_of_a_meter and other.average in known)):
-            return False  # its batches
-        is_curve = len(values) == 1 < len(series[other.name])  # then its own is a summary, or a stray line
-        if other.phase != own.phase:
-            return is_curve and {other.phase, own.phase} == {None, "train"}
+        if _gives_way(other, own, known):
+            return False
+        theirs = series[other.name]
+        if len(values) == 1 < len(theirs):  # then its own is a summary, or a stray line
+            return other.phase == own.phase or own.phase is None or (own.phase, other.phase) == ("train", None)
+        if (other.phase, other.label) != (own.phase, own.label):
+            return False
         is_alike = other.is_later_stage or (bool(other.namesake or own.namesake) and other.part == own.part)
-        is_alike &= not (own.is_counted and other.is_early)
-        return is_curve or (is_alike and not math.isclose(series[other.name][-1], values[-1], rel_tol=1e-3))
+        return is_alike and (len(theirs) > len(values) or not math.isclose(theirs[-1], values[-1], rel_tol=1e-3))
 
     if not is_spelt_out and (others := [other.name for other in known.values() if is_another_reading(other)]):
         warnings.append(
@@ -74,6 +73,13 @@ def other_readings(
     if split_label(metric)[0] == "train" and not own.phase and not is_loss(own.label):
         warnings.append(f"{metric!r} is taken for {name}, whose lines do not say that they are of training")
     return warnings
+
+
+def _gives_way(other: SeriesEntry, own: SeriesEntry, known: Collection[str]) -> bool:
+    """Whether it is plainly the lesser of the two: a first check, a line about saving, or the other's batches."""
+    if own.is_counted and (other.is_early or (other.is_of_saving and own.namesake)):
+        return True
+    return bool(own.phase) and (other.summary == own.name or (other.is_of_a_meter and other.average in known))
 
 
 def _trains_after(own: SeriesEntry, entries: list[SeriesEntry], series: Mapping[str, Sequence[float]]) -> bool:
@@ -98,5 +104,7 @@ def contenders(recorded: str, matches: Sequence[str]) -> tuple[str, ...]:
 
 def _is_namesake(recorded: str, name: str) -> bool:
     """Which of two kinds of line a name means may show only in a longer run, and a sweep must not change over."""
-    short, long = sorted((without_place(one).replace("_avg", "") + "/" for one in (recorded, name)), key=len)
-    return long.startswith(short) and long[len(short) :] not in ("batch/", "bar/")
+    own, other = (without_place(one).replace("_avg", "") + "/" for one in (recorded, name))
+    if own.startswith(other):
+        return own[len(other) :] not in ("batch/", "bar/")
+    return other.startswith(own) or is_same_label(own[:-1], other[:-1].removesuffix("/batch").removesuffix("/bar"))

@@ -18,6 +18,7 @@ def samples(label, count=5):
 
 
 SUMMED_UP = epochs("Epoch #\n" + samples("val dice") + "all images: val dice 0.#")
+RECAPPED = epochs("epoch # val F1 Score: 0.#") + "wandb:  val f1 0.2\n"
 BOX = epochs("| rollout/ | |\n|    ep_rew_mean | #.5 |\n| time/ | |\n|    total_timesteps | #00 |\n-----")
 
 # The log, the name, the values meant, and a word of the warning.
@@ -93,6 +94,21 @@ MEANT = {
         [0.1, 0.15, 0.2, 0.25, 0.3, 0.35],
         None,
     ),
+    "the curve that W&B repeats": (RECAPPED, "val_f1", [0.1, 0.2], None),
+    "the batches that W&B repeats": (epochs("Epoch # [1/9] loss 0.#") + "wandb:  loss 0.2\n", "loss", [0.1, 0.2], None),
+    "one value beside a curve": (epochs("epoch # val_loss=0.5 mIoU=0.#") + "mIoU 0.75\n", "miou", [0.75], "valid/miou"),
+    "one value beside a curve in other words": (
+        epochs("epoch # val_accuracy=0.#") + "val_acc 0.75\n",
+        "val_acc",
+        [0.75],
+        "valid/accuracy",
+    ),
+    "a few lines that end as the curve does": (
+        "[a] epoch 1 acc 0.5\n" + "".join(f"[b] epoch {n} acc 0.{n}\n" for n in (1, 2, 5)) + "[a] epoch 6 acc 0.5\n",
+        "acc",
+        [0.5, 0.5],
+        "acc/b",
+    ),
     "the end of a key": (epochs("epoch # val_binary_accuracy: 0.#"), "val_acc", [0.1, 0.2], "only ends"),
     "no phase, and a closing line": (
         epochs("{'eval_f1': 0.#, 'epoch': #}") + "eval_f1 = 0.2\n",
@@ -156,6 +172,8 @@ def test_a_loose_name_is_not_forced_on_a_series(line, typed, count):
     ("text", "typed", "pinned", "value"),
     [
         (SUMMED_UP, "val_dice", "valid/dice", 0.25),
+        (RECAPPED, "val_f1", "valid/f1", 0.2),
+        (MEANT["the batches that W&B repeats"][0], "loss", "loss", 0.2),
         (MEANT["a meter's average"][0], "f1", "f1", 0.25),
         (MEANT["a first line with a gap"][0], "valid/loss/2", "valid/loss/2", 0.2),
     ],
