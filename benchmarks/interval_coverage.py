@@ -257,7 +257,7 @@ def tally(scenario: Scenario, seeds: range, measure: Measure) -> dict[str, Tally
             held = int(interval[0] <= truth <= interval[1]) if interval else 0
             totals[question] += Tally(1, held, (interval[1] - interval[0],) if interval else ())
         is_look = math.log2(count / FIRST_LOOK).is_integer() and count >= FIRST_LOOK
-        if is_look and not any(one.bounds[0] < AIM < one.bounds[1] for one in totals.values()):
+        if is_look and not any(one.widths and one.bounds[0] < AIM < one.bounds[1] for one in totals.values()):
             break
     return totals
 

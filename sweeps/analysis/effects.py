@@ -20,6 +20,7 @@ from sweeps.definition.sweep import Sweep
 Basis = Literal["single runs", "repeats", "fit", "too few trials", "no result"]
 
 _CAUTION = 1.3  # a peak may be sharper than any curve that is fitted. Set by benchmarks/interval_coverage.py
+_ALIKE = 0.25  # the correlation of groups' errors: a misjudged shape does not average out
 _VAGUEST = 2.5  # a fit's interval, as a multiple of the spread of the results behind it
 
 
@@ -147,7 +148,7 @@ def _estimate(
     gaps = [found[pair.last.cell].heights - found[pair.first.cell].heights for pair in pairs]
     draws = np.mean(gaps, axis=0) * score(sweep, 1.0)
     centre = float(np.median(draws))
-    low, high = central(centre + _CAUTION * (draws - centre))
+    low, high = central(centre + _CAUTION * np.sqrt(1 + _ALIKE * (len(pairs) - 1)) * (draws - centre))
     results = [value for pair in pairs for side in (pair.first, pair.last) for value in side.results]
     if high - low > _VAGUEST * (max(results) - min(results)) > 0:  # it has put a peak far from any trial
         return difference, None, "too few trials"
