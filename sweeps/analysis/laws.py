@@ -77,11 +77,17 @@ class Design:
         return _fit(terms[None], np.eye(terms.shape[1])[None, [self.sizes.index(key)]], draws, strays, usual)
 
     def predict(
-        self, groups: Sequence[Group], draws: Array, usual: float, bends: Array | None = None, interact: bool = False
+        self,
+        groups: Sequence[Group],
+        draws: Array,
+        usual: float,
+        bends: Array | None = None,
+        interact: bool = False,
+        alone: bool = False,
     ) -> LawFit:
         """The values at other cells, with their scatter, which is taken to be seldom over `usual`.
 
-        Each row of `bends` is an equally likely set of powers.
+        Each row of `bends` is an equally likely set of powers. With `alone`, each cell scatters by itself.
         """
         terms = self._terms([*self.groups, *groups], self.sizes)[None]
         if bends is not None:
@@ -93,7 +99,7 @@ class Design:
             known = wider[0, : len(self.groups)]
             if np.linalg.matrix_rank(known, tol=0.01) == known.shape[1] <= len(known) - 2:
                 terms = wider
-        strays = self._strays([*self.groups, *groups], self.sizes)
+        strays = np.eye(terms.shape[1])[None] if alone else self._strays([*self.groups, *groups], self.sizes)
         return _fit(terms[:, : len(self.groups)], terms[:, len(self.groups) :], draws, strays, usual)
 
     def _strays(self, groups: Sequence[Group], sizes: Sequence[str]) -> Array:

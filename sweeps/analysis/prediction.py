@@ -238,7 +238,11 @@ class _Predictor:
         # Gains usually shrink with size. A larger model gains more from more data, so sizes interact.
         shape = _SHAPES * min(len(design.sizes), 3), len(design.sizes)
         bends = self._random.normal(*np.array(_BENDS)[self._random.integers(len(_BENDS), size=shape)].T).T
-        fit = design.predict([self._at], known, _OBJECTIVE_SCATTER * np.ptp(centres), bends, interact=True)
+        # Scatter that cells share can pass for a bend. So it widens the interval, but has no say in the value.
+        fit, plain = (
+            design.predict([self._at], known, _OBJECTIVE_SCATTER * np.ptp(centres), bends, interact=True, alone=alone)
+            for alone in (False, True)
+        )
         if _misfits(fit, _OBJECTIVE_MISFIT * np.ptp(centres)):
             self._warnings.append(
                 f"A smooth law does not fit the best {objective.metric}, so its value here is a guess."
@@ -248,8 +252,8 @@ class _Predictor:
         draws = self._at_new_cell(fit, _OBJECTIVE_DRIFT * change * math.sqrt(self._distance(design.groups)))
         results = [record.value for record in self._findings.records if record.value is not None]
         top = next((one for one in (1, 100) if is_fraction(self._sweep, self._findings.records, one)), np.inf)
-        draws = draws.clip(0 if min(results) >= 0 else -np.inf, top)
-        return Estimate(float(np.median(draws)), central(draws))
+        interval = central(draws.clip(0 if min(results) >= 0 else -np.inf, top))
+        return Estimate(float(np.clip(np.median(plain.values), *interval)), interval)
 
     def _measured(self, best: Best) -> Array:
         """Draws of a winner's value where nothing was tuned, or too little for a fit."""
