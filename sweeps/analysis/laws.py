@@ -21,8 +21,7 @@ Group = Mapping[str, Any]
 
 _SCATTERS = np.array([0, *2.0 ** np.arange(-1, 22)])  # in units of the cells' own uncertainty
 _NO_SCATTER = 0.4  # its odds against each size of scatter
-USUAL_SCATTER = 0.4  # of the logarithm of a best value
-_LARGEST_SCATTER = 0.8  # a slope rests on the scatter alone, so it allows for more
+_LARGEST_SCATTER = 0.8  # that a slope allows for, in logarithms
 # Mixes of the variances of: a random walk in the logarithm of a size, each value of that size, and each cell.
 _STRAYS = ((0, 1, 0), (0, 0.5, 0.5), (1, 0.25, 0), (1, 0.25, 0.05))
 

@@ -11,7 +11,7 @@ from sweeps.analysis.best import Best
 from sweeps.analysis.cells import cell_of, is_fraction, is_size, label, size_keys, spelled, tuned_keys
 from sweeps.analysis.findings import Findings
 from sweeps.analysis.intervals import Interval, resolution, width
-from sweeps.analysis.laws import USUAL_SCATTER, Design, LawFit, central
+from sweeps.analysis.laws import Design, LawFit, central
 from sweeps.analysis.regression import DRAWS, Array
 from sweeps.analysis.scaling import Optimum, logarithms
 from sweeps.analysis.warnings import some
@@ -26,6 +26,7 @@ _KEY_DRIFT = 0.04
 _OBJECTIVE_DRIFT = 0.12
 # The power of a size that the objective follows, as mean and spread: as in language models, or nearly any other.
 _BENDS = ((-0.3, 0.25), (-0.6, 0.9))
+_KEY_SCATTER = 0.25  # the usual one, in logarithms
 _KEY_MISFIT = math.log(1.2)
 # As shares of the distance between the best and the worst group:
 _OBJECTIVE_SCATTER = 0.6
@@ -192,7 +193,7 @@ class _Predictor:
         unit = 1.0 if logs is not None else width(central(known))
         bends = self._random.normal(0, 0.5, (_SHAPES, len(design.sizes)))
         bends[int(_BENT * _SHAPES) :] = 0
-        fit, straight = (design.predict([self._at], known, USUAL_SCATTER * unit, one) for one in (bends, None))
+        fit, straight = (design.predict([self._at], known, _KEY_SCATTER * unit, one) for one in (bends, None))
         scalings = [
             one for size in self._sizes if (one := self._findings.inference.scaling(size, key)) and one.breaks_at
         ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from sweeps.analysis.cells import Cell, is_size, values_of
 from sweeps.analysis.intervals import Interval
-from sweeps.analysis.laws import USUAL_SCATTER, Design, central
+from sweeps.analysis.laws import Design, central
 from sweeps.analysis.peaks import Peak
 from sweeps.analysis.regression import Array
 from sweeps.core.trial import TrialRecord
@@ -19,6 +19,7 @@ _PRECISION = 0.01  # no best value is claimed to be known better than to this sh
 # The share of a peak's uncertainty that is its own. The rest all cells have alike, so it changes no slope.
 _OWN_ERROR = 0.7  # set by benchmarks/interval_coverage.py
 _BREAK_CERTAINTY = 0.995
+_BREAK_SCATTER = 0.4
 _BREAK_SIZE = math.log(1.25)
 
 
@@ -129,7 +130,7 @@ def _first_break(key: str, sizes: Sequence[str], groups: Sequence[dict[str, Any]
         after = [i for i, group in enumerate(groups) if group[key] >= size and design.reaches(group)]
         if design.freedom < 1 or size not in values[after]:
             continue
-        fit = design.predict([groups[i] for i in after], logs[values < size], USUAL_SCATTER)
+        fit = design.predict([groups[i] for i in after], logs[values < size], _BREAK_SCATTER)
         misses = logs[after] - fit.values
         misses *= np.sign(np.median(misses))
         first, overall = misses[values[after] == size].mean(axis=0), misses.mean(axis=0)
