@@ -1,6 +1,7 @@
 """Whole-process time for instant trials on two slots: sweep and its peers, in turns. Then start-up times."""
 
 import argparse
+import compileall
 import statistics
 import sys
 import tempfile
@@ -56,5 +57,6 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--sampler", choices=["tpe", "random"], default="tpe", help="for all that take one")
     options = parser.parse_args()
+    compileall.compile_dir(Path(__file__).parents[1] / "sweeps", quiet=1)  # as pip has done for the peers
     overhead(options.trials, options.rounds, options.sampler)
     start_up(3 * options.rounds)

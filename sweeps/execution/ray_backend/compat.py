@@ -46,8 +46,12 @@ _TUNING = {
     "event_stats": "0",
     "preload_python_modules": "sweeps.execution.ray_backend.node_task",
 }
-# We watch these processes ourselves, and a machine that swaps or sleeps for a while has not lost its trials.
-_NEVER_PRESUMED_DEAD = {"health_check_failure_threshold": "1000000", "gcs_rpc_server_reconnect_timeout_s": "86400"}
+_WHEN_ALONE = {
+    # We watch these processes ourselves, and a machine that swaps or sleeps for a while has not lost its trials.
+    "health_check_failure_threshold": "1000000",
+    "gcs_rpc_server_reconnect_timeout_s": "86400",
+    "preload_python_modules": "sweeps.execution.ray_backend.embedded_worker",
+}
 
 
 @contextlib.contextmanager
@@ -68,6 +72,12 @@ def _private(name: str) -> Any:
 def prepare_environment() -> None:
     """Ray reads these as it is imported."""
     os.environ.update(_QUIET)
+
+
+def skip_library_serializers() -> None:
+    """Before its first task Ray imports pydantic, Arrow and NumPy, for objects that ours never hold: half a second."""
+    with _optional("start as quickly as it might"):
+        importlib.import_module("ray.util.serialization_addons").apply = lambda context: None  # type: ignore[attr-defined]
 
 
 def show_token_if_any() -> None:
@@ -99,7 +109,7 @@ def start_node(
 ) -> Any:
     """Start a head, or a node that joins one, before Ray is imported. `alone`: no node will join."""
     prepare_environment()
-    tuning = _TUNING | (_NEVER_PRESUMED_DEAD if alone else {})
+    tuning = _TUNING | (_WHEN_ALONE if alone else {})
     os.environ.update({f"RAY_{name}": value for name, value in tuning.items()})
     gpus = _offer_gpus(gpus)
     import ray

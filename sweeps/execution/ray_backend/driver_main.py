@@ -55,6 +55,7 @@ def _serve(backend: Channel, scratch: str) -> None:
         return
     from sweeps.execution.ray_backend.ray_driver import RayDriver
 
+    compat.skip_library_serializers()
     RayDriver(backend, settings, (lambda: not compat.dead_processes(node)) if node else None).serve()
 
 
