@@ -8,13 +8,14 @@ costs at which two mean curves reach the worse of their ends, against the Optuna
 """
 
 import argparse
+import copy
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 import optuna
-from replay import Recording, minimising, replay
+from replay import Recording, Records, minimising, replay
 from replay_tables import Table
 
 from sweeps.search import Search
@@ -27,7 +28,8 @@ WARM = {"sibling": "warm, from a sibling", "unrelated": "warm, from unrelated"}
 COLOURS = ("#999", "#c9a227", "#d1603d", "#8fb8de", "#3a9d8f", "#1d4e89", "#7b4b94", "#555")
 
 
-def with_sweep(table: Table, seed: int, method: str, options: argparse.Namespace, earlier=()):
+def with_sweep(table: Table, seed: int, method: str, options: argparse.Namespace, earlier=(), may_end=True):
+    """With `may_end`, it ends at the table's best result, which no later one can change."""
     keys = {} if method == "none" else {"pruner": "auto"} | ({} if method == "stop" else {"resume": True})
     loaded = minimising(
         table.sweep_space(),
@@ -43,14 +45,23 @@ def with_sweep(table: Table, seed: int, method: str, options: argparse.Namespace
         outcome = "complete" if np.isfinite(table.results[config]) else "diverged"
         return Recording(table.curves[config], 1.0, options.startup, table.results[config], outcome)
 
-    make = partial(Search, earlier=earlier)
-    return loaded.sweep, replay(loaded, recording, make, options.slots, lambda _, seconds: seconds > limit)
+    def is_over(records: Records, seconds: float) -> bool:
+        return seconds > limit or (may_end and any(record.value == table.best for record in records))
+
+    return loaded.sweep, replay(loaded, recording, partial(Search, earlier=earlier), options.slots, is_over)
+
+
+@lru_cache(maxsize=16)
+def whole_sweep(table: Table, seed: int, budget: int):
+    options = argparse.Namespace(budget=budget, slots=1, startup=0, from_default=False)
+    return with_sweep(table, seed, "resume", options, may_end=False)
 
 
 def earlier_sweep(table: Table, tables: list[Table], seed: int, method: str, options: argparse.Namespace):
     """Of the next table with the same space. An unrelated one has a random half of its ranges mirrored."""
     alike = [other for other in tables if other.space == table.space]
-    sweep, records = with_sweep(alike[(alike.index(table) + 1) % len(alike)], 1000 + seed, "resume", options)
+    sweep, records = whole_sweep(alike[(alike.index(table) + 1) % len(alike)], 1000 + seed, options.budget)
+    records = list(map(copy.copy, records))
     for key, parameter in sweep.space.searched.items() if method == "unrelated" else ():
         if np.random.default_rng([seed, *key.encode()]).random() < 0.5:
             for record in records:
@@ -91,10 +102,10 @@ def report(title: str, curves: dict[str, np.ndarray], rows: list[int]) -> None:
         marks = [f"{own[rows, at - 1].mean():.3f}" if at <= own.shape[1] else "" for at in (50, 100, 200, 400)]
         cheaper = times_cheaper(own[rows], curves[rival][rows])
         print("|", " | ".join([(OPTUNA | OWN | WARM)[method], *marks, f"{cheaper:.2f}"]), "|")
-    for method in curves.keys() & WARM.keys() if "resume" in curves else ():
-        print(
-            f"{WARM[method]}: {times_cheaper(curves[method][rows], curves['resume'][rows]):.2f} times cheaper than cold"
-        )
+    for method in sorted(curves.keys() & WARM.keys()) if "resume" in curves else ():
+        warm, cold = (times_cheaper(curves[one][rows], curves[rival][rows]) for one in (method, "resume"))
+        ends = times_cheaper(curves[method][rows], curves["resume"][rows])
+        print(f"{WARM[method]}: {warm / cold:.2f} times cheaper than cold to Optuna's result, {ends:.2f} to its own")
 
 
 def plot(curves: dict[str, np.ndarray]) -> str:
@@ -132,6 +143,8 @@ def main() -> None:
     options = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     tables = [Table(path) for path in sorted(options.folder.glob(f"{options.tables}.csv.gz"))]
+    if WARM.keys() & set(options.only):  # only those with a sibling
+        tables = [table for table in tables if sum(other.space == table.space for other in tables) > 1]
 
     def kept(table: Table, seed: int, method: str) -> np.ndarray:
         own = "" if method in OPTUNA else f"-{options.budget}-{options.slots}"

@@ -24,6 +24,7 @@ class Table:
         self.curves = [c if np.isfinite(c).all() else np.append(c[: np.isfinite(c).argmin()], np.nan) for c in curves]
         results = [c.min() if self.about["result"] == "best" else c[-1] for c in self.curves]
         self.results = np.nan_to_num(results, nan=np.inf)
+        self.best = self.results.min()
         self.training = np.mean([len(curve) for curve in self.curves if np.isfinite(curve[-1])])
         self._weights = np.array([self.about.get("distance_weights", {}).get(key, 1) for key in self.space])
         self._points = np.array([self._point(params) for params in self.configs.to_dict("records")])
@@ -38,7 +39,7 @@ class Table:
 
     def regret(self, result: float) -> float:
         """0 at the best config, and 1 from the median one on."""
-        return min(1.0, (result - self.results.min()) / (np.median(self.results) - self.results.min()))
+        return min(1.0, (result - self.best) / (np.median(self.results) - self.best))
 
     def sweep_space(self) -> dict:
         def written(axis: dict) -> object:

@@ -15,12 +15,12 @@ from sweeps.definition.sweep import Sweep
 from sweeps.search.groups import Group
 from sweeps.search.model.features import Features
 from sweeps.search.model.goals import Goals
-from sweeps.search.model.process import Observations, Process
+from sweeps.search.model.process import HUMILITY, Observations, Process
 from sweeps.search.model.race import Course, Runner, scores
 from sweeps.search.samplers.base import Earlier, seeded
 
-MOST_OBSERVATIONS = 180  # the model's cost grows with the cube of this
-COMMITMENT = 0.6  # a trial with chance p of winning is expected to cost p ** COMMITMENT of the rest of its run
+MOST_OBSERVATIONS = 140  # the model's cost grows with the cube of this
+COMMITMENT = 0.75  # a trial with chance p of winning is expected to cost p ** COMMITMENT of the rest of its run
 THRIFT = 0.5  # the power of a setting's seconds that counts against it; at 1, a slow winner is found too late
 CHEAP_START = 1.0  # seconds
 
@@ -60,7 +60,9 @@ class Forecast:
     def rungs_passed(self, record: TrialRecord) -> int:
         self._catch_up()
         runner = self._runners.get(record.number)
-        return sum(not math.isnan(loss) for loss in runner.losses(self._course)) if runner else 0
+        losses = runner.losses(self._course)[self._course.skipped :] if runner else []
+        passed = sum(not math.isnan(loss) for loss in losses)
+        return passed + self._course.skipped if passed else 0
 
     def next_stop(self, record: TrialRecord | None) -> int | None:
         """Where the worker should pause a trial unasked. Where starting again is dear, it is asked at that point."""
@@ -86,13 +88,13 @@ class Forecast:
         costs[:, 0] += [self._course.startup * (runner.record.outcome == "paused") for runner in runners]
         mean, deviation = self._process.predict_seen()
         worths, chances = self._judge(group, self._seen.points[rows], mean[rows], deviation[rows], costs.T)
-        winner = self._rows.get(group.winner.number) if group.winner else None
-        is_peer = np.array([one.group == group.index for one in self._order])
-        for row, runner, worth, chance in zip(rows, runners, worths.tolist(), chances.tolist(), strict=True):
-            last = max(np.count_nonzero(~np.isnan(self._losses[row])) - 1, 0)
-            keeps_pace = winner is not None and self._losses[row, last] <= self._losses[winner, last]
-            leads = not (self._losses[is_peer, last] < self._losses[row, last]).any()
-            found[runner.record.number] = Prospect(worth, chance, bool(keeps_pace), leads)
+        last = np.maximum(np.count_nonzero(~np.isnan(self._losses[rows]), axis=1) - 1, 0)
+        losses, winner = self._losses[rows, last], self._rows.get(group.winner.number) if group.winner else None
+        keeps_pace = losses <= (np.nan if winner is None else self._losses[winner, last])
+        peers = self._losses[[one.group == group.index for one in self._order]]
+        leads = ~(peers[:, last] < losses).any(axis=0)
+        columns = (column.tolist() for column in (worths, chances, keeps_pace, leads))
+        found.update(zip((runner.record.number for runner in runners), map(Prospect, *columns), strict=True))
         return list(found.values())
 
     @one_thread
@@ -135,6 +137,7 @@ class Forecast:
         self, group: Group, points: np.ndarray, mean: np.ndarray, deviation: np.ndarray, costs: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         winner = self._rows.get(group.winner.number) if group.winner else None
+        deviation = HUMILITY * deviation
         # With no winner yet, any result that may win is a gain.
         lead = ((2.0 if winner is None else self._scores[winner, -1]) - mean) / deviation
         chance = ndtr(lead)
@@ -170,12 +173,13 @@ class Forecast:
             del self._runners[number]
         if has_finishers and self._uses_curves:
             self._course = Course([one for one in self._runners.values() if ranking.has_result(one.record)][-30:])
+        self._course.allow_for(len(self._met) / len(self._groups))
 
     def _learn(self) -> None:
         self._catch_up()
         self._order = list(self._runners.values())
         losses = np.array([one.losses(self._course) for one in self._order]).reshape(-1, len(self._course.stages))
-        if self._state == (state := (losses.tobytes(), tuple(self._runners))):
+        if self._state == (state := (losses.tobytes(), tuple(self._runners), self._course.skipped)):
             return
         self._state = state
         group = np.array([one.group for one in self._order])
@@ -184,6 +188,8 @@ class Forecast:
             scored[group == index] = scores(losses[group == index])
         # After a failure, one more rung says all there is to say.
         scored[:, 1:-1][np.isinf(losses[:, :-2])] = np.nan
+        skipped = self._course.skipped  # of those rungs, only a trial's last is kept
+        scored[:, :skipped][~np.isnan(scored[:, 1 : skipped + 1])] = np.nan
         last = losses.shape[1] - 1 - (~np.isnan(scored))[:, ::-1].argmax(axis=1)
         latest = np.nan_to_num(scored[np.arange(len(scored)), last], nan=np.inf)
         kept = self._most_telling(latest, np.count_nonzero(~np.isnan(scored), axis=1))

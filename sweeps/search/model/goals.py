@@ -10,10 +10,11 @@ from sweeps.definition import ranking
 from sweeps.definition.expressions import names_in
 from sweeps.definition.sweep import Sweep
 from sweeps.search.groups import Group
-from sweeps.search.model.process import Observations, Process
+from sweeps.search.model.process import HUMILITY, Observations, Process
 from sweeps.search.model.race import Runner, normal_ranks
 
 DRAWS, DIRECTIONS, PROBES = 24, 48, 200
+BOLDNESS = 0.1  # how fast values grow beyond those seen
 MARGIN = 0.1  # of the way from the front's worst to the worst of all, at least, in which a new extreme counts
 
 
@@ -32,14 +33,14 @@ class _Metric:
     def predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.process.predict(points, np.empty((len(points), 0)))
 
-    def value(self, ranks: np.ndarray, boldness: float = 0) -> np.ndarray:
-        """Undoes the ranking. Beyond the values seen it goes on as their outer part did, or ever faster."""
+    def value(self, ranks: np.ndarray) -> np.ndarray:
+        """Undoes the ranking. Beyond the values seen it goes on as their outer part did, and ever faster."""
         values, known, part = self.values, self._ranks, max(len(self.values) // 3, 1) % len(self.values)
         result = np.interp(ranks, known, values)
         for end, inner, sign in ((0, part, -1), (-1, -1 - part, 1)):
             slope = abs(values[end] - values[inner]) / max(abs(known[end] - known[inner]), 0.3)
             beyond = np.maximum(sign * (ranks - known[end]), 0)
-            result += sign * beyond * (slope + boldness * beyond**2 * (abs(values[end]) + np.ptp(values)))
+            result += sign * beyond * (slope + BOLDNESS * beyond**2 * (abs(values[end]) + np.ptp(values)))
         return result
 
 
@@ -66,7 +67,7 @@ class Goals:
             # A rule may be any expression, so it is tried at many possible values of its metrics.
             self._probes = self._generator.uniform(-4, 4, (len(self._required), PROBES * len(self._required)))
             columns = [
-                self._metrics[name].value(ranks, 0.1) for name, ranks in zip(self._required, self._probes, strict=True)
+                self._metrics[name].value(ranks) for name, ranks in zip(self._required, self._probes, strict=True)
             ]
             cases = (dict(zip(self._required, values, strict=True)) for values in np.array(columns).T.tolist())
             self._allowed = np.array([not ranking.unmet(self._sweep, case) for case in cases])
@@ -102,8 +103,8 @@ class Goals:
             corner = max(losses.max(), np.median(seen))
             corner += MARGIN * (corner - losses.min()) + 1e-12 * (1 + abs(corner))
             scale = (corner - losses.min()) * direction
-            mean, deviation = metric.predict(points)
-            drawn = goal.loss(metric.value(mean[:, None] + deviation[:, None] * generator.standard_normal(DRAWS)))
+            (mean, deviation), draws = metric.predict(points), HUMILITY * generator.standard_normal(DRAWS)
+            drawn = goal.loss(metric.value(mean[:, None] + deviation[:, None] * draws))
             reached = np.minimum(reached, (corner - losses)[:, None] / scale)
             gaps = np.clip((corner - drawn) / (corner - losses.min()), 0, 10).astype("f4")
             np.minimum(reach, gaps[:, :, None] / direction.astype("f4"), out=reach)

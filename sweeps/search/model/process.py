@@ -1,9 +1,10 @@
 """A Gaussian process over settings and stages of training.
 
-    score(trial, stage) = constant + weight * hint(setting) + shared(setting, stage) + own(trial, stage)
+    score(trial, stage) = trends(setting) + weight * hint(setting) + shared(setting, stage) + own(trial, stage)
 
-`shared` is smooth in the setting, and `own` is what the setting does not explain. Each drifts as training goes on, at
-a rate that is fitted: that is how far this sweep's early ranks can be trusted. A hint is another sweep's forecast.
+`trends` is a sum of one curve for each parameter, which few trials can teach. `shared` is smooth in the whole setting,
+and `own` is what the setting does not explain. These two drift as training goes on, at rates that are fitted: that is
+how far this sweep's early ranks can be trusted. A hint is another sweep's forecast.
 """
 
 import math
@@ -13,11 +14,13 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.spatial.distance import cdist
 
-LENGTH, LENGTH_DOUBT = 0.3, 1.6  # the usual length scale in one dimension; the deviation of log(1 / length²)
-SHARED, OWN, SHARED_DRIFT, OWN_DRIFT = 1.0, 0.1, 0.25, 0.8  # usual values
+LENGTH, LENGTH_DOUBT = 0.4, 1.6  # the usual length scale in one dimension; the deviation of log(1 / length²)
+SHARED, OWN, SHARED_DRIFT, OWN_DRIFT = 1.0, 0.04, 0.25, 0.8  # usual values
 DOUBTS = (0.7, 1.2, 0.7, 0.7)  # of their logarithms
-SMOOTHNESS = 1.3  # above 1, a trial that has been gaining on the others is expected to go on gaining
-HINT_WEIGHT, HINT_DOUBT = 0.6, 0.5
+SMOOTHNESS = 1.6  # above 1, a trial that has been gaining on the others is expected to go on gaining
+WAVES = np.array([0.9, 0.36, 0.22])  # the deviations of the cosines that make up the trends
+HINT_WEIGHT, HINT_DOUBT = 0.3, 0.35
+HUMILITY = 1.25  # times the deviations: the fit is surer than it should be
 JITTER = 1e-3
 REFIT = 1.25  # the rates and length scales are fitted again when the evidence has grown by this factor
 
@@ -46,7 +49,8 @@ class Process:
         self._apart = np.abs(stages[:, None] - stages) ** SMOOTHNESS
         self._same = seen.trial[:, None] == seen.trial
         hints = seen.hints[seen.trial]
-        self._fixed = 1 + HINT_DOUBT**2 * hints @ hints.T + JITTER * np.eye(len(hints))
+        self._terms = self._linear_terms(seen.points, seen.hints)[seen.trial]
+        self._fixed = self._terms @ self._terms.T + JITTER * np.eye(len(hints))
         self._residual = seen.score - _hinted(hints)
         if age >= min(self._fitted_at * REFIT, self._fitted_at + 50):
             self._fitted_at = age
@@ -62,22 +66,31 @@ class Process:
     def predict(self, points: np.ndarray, hints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and deviation of the final score, for new trials at these points."""
         near = _matern(self._scaled(self._logs, self._seen.points), self._scaled(self._logs, points))
-        return self._final(near, hints, is_seen=False)
+        return self._final(near, points, hints, is_seen=False)
 
     def predict_seen(self) -> tuple[np.ndarray, np.ndarray]:
         """The same for the observed trials."""
-        return self._final(self._near, self._seen.hints, is_seen=True)
+        return self._final(self._near, self._seen.points, self._seen.hints, is_seen=True)
 
-    def _final(self, near: np.ndarray, hints: np.ndarray, is_seen: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _linear_terms(self, points: np.ndarray, hints: np.ndarray) -> np.ndarray:
+        """A constant, the trends' cosines and the hints, scaled so that each one's weight is standard normal."""
+        angles = np.pi * np.clip(points, 0, 1)[:, :, None] * np.arange(1, len(WAVES) + 1)
+        waves = (np.cos(angles) * WAVES).reshape(len(points), -1) / math.sqrt(max(len(self._keys), 1))
+        return np.hstack([np.ones((len(points), 1)), waves, HINT_DOUBT * hints])
+
+    def _final(
+        self, near: np.ndarray, points: np.ndarray, hints: np.ndarray, is_seen: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
         seen, (shared, own, shared_drift, own_drift) = self._seen, np.exp(self._logs[-4:])
         ahead = seen.stage**SMOOTHNESS
         across = near[seen.trial]
         across *= shared * np.exp(-shared_drift * ahead)[:, None]
-        across += 1 + HINT_DOUBT**2 * seen.hints[seen.trial] @ hints.T if hints.size else 1
+        terms = self._linear_terms(points, hints)
+        across += self._terms @ terms.T
         if is_seen:
             across[np.arange(len(ahead)), seen.trial] += own * np.exp(-own_drift * ahead)
         white = linalg.blas.dtrsm(1.0, self._factor, across.T, side=1, lower=1, trans_a=1, overwrite_b=1)
-        variance = 1 + shared + own + HINT_DOUBT**2 * (hints**2).sum(axis=1) - np.einsum("po,po->p", white, white)
+        variance = shared + own + (terms**2).sum(axis=1) - np.einsum("po,po->p", white, white)
         return _hinted(hints) + white @ self._white, np.sqrt(np.maximum(variance, JITTER))
 
     def _scaled(self, logs: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Learning curves as ranks at a few rungs, so that the metric's scale and the curves' shape do not matter."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from sweeps.search.pruners.progress import TrialProgress, every_rung, unit_of
 
 FIRST_RUNG, LAST_RUNG = 1 / 20, 0.7  # at most these fractions of a run
 SPACING = 2
+PROBATION = (45, 72)  # settings in a group, after each of which a new trial runs one rung further before it is judged
 
 
 class Runner:
@@ -67,6 +69,7 @@ class Course:
         self._longest = max((record.params[self._length_key] for record, _ in tracks if self._length_key), default=1)
         self.lengths = np.array([track.distance / self.stretch(record) for record, track in tracks])
         self.rungs: list[float] = []
+        self.skipped = 0  # how many of the first rungs end no stretch
         self.startup = self.startup_seconds = 0.0  # what starting the trainer costs, as a distance and in seconds
         self.counts_values = False  # whether a distance is a number of values, which a worker can count
         if tracks:
@@ -94,13 +97,17 @@ class Course:
         track = runner.track
         return max(track.distance, 0) / self.stretch(runner.record) if track and track.unit == self.unit else 0
 
+    def allow_for(self, settings: float) -> None:
+        """Quick starters are found first. What is left to find by now takes longer to show."""
+        self.skipped = min(sum(settings >= count for count in PROBATION), max(len(self.rungs) - 1, 0))
+
     def next_rung(self, distance: float) -> float:
-        return next((rung for rung in self.rungs if rung > distance), math.inf)
+        return next((rung for rung in self.rungs[self.skipped :] if rung > distance), math.inf)
 
     def costs(self, distance: float) -> tuple[float, float]:
         """From here to the next rung, and from there to the end."""
-        longer = self.lengths[self.lengths > distance]
-        rest = float(longer.mean()) - distance if len(longer) else max(distance / 4, 1e-9)
+        longer = [length for length in self.lengths.tolist() if length > distance]
+        rest = sum(longer) / len(longer) - distance if longer else max(distance / 4, 1e-9)
         first = min(self.next_rung(distance) - distance, rest)
         return first, rest - first
 
@@ -135,29 +142,22 @@ def _startup(record: TrialRecord, track: TrialProgress) -> tuple[float, float] |
 
 
 def normal_ranks(losses: np.ndarray) -> np.ndarray:
-    return _dealt(ndtri((np.arange(len(losses)) + 0.5) / len(losses)), losses)
+    """Equal losses share their scores."""
+    ordered = np.sort(losses)
+    sums = np.append(0, np.cumsum(ndtri((np.arange(len(losses)) + 0.5) / len(losses))))
+    first, after = np.searchsorted(ordered, losses), np.searchsorted(ordered, losses, "right")
+    return (sums[after] - sums[first]) / (after - first)
 
 
 def scores(losses: np.ndarray) -> np.ndarray:
     """A group's losses (a row a trial, a column a rung) as standard normal scores. NaN stays NaN.
 
-    Only good trials reach a later rung, so ranking them afresh would make half of them look poor. Instead they trade
-    the scores that they came with.
+    What is ranked is the gap to the leader, with all rungs in one ranking. So a trial that closes the gap is seen to
+    gain, even before it passes anybody, and what all trials gain by training longer counts for nothing.
     """
-    losses, result = losses.copy(), np.full(losses.shape, np.nan)
-    whole = np.isfinite(losses).all(axis=1)
-    bare = np.isnan(losses[:, 0]) & ~np.isnan(losses[:, -1])  # a result without a curve is given the usual one
-    if bare.any():
-        losses[bare] = losses[bare, -1:] + (np.median(losses[whole] - losses[whole, -1:], axis=0) if whole.any() else 0)
-    for rung, column in enumerate(losses.T):
-        if (there := ~np.isnan(column)).any():
-            held = np.sort(result[there, rung - 1]) if rung else None
-            result[there, rung] = normal_ranks(column[there]) if held is None else _dealt(held, column[there])
-    result[bare, :-1] = np.nan
+    gaps, result = losses.copy(), np.full(losses.shape, np.nan)
+    for before, column in itertools.pairwise(gaps.T):
+        if (both := np.isfinite(before) & np.isfinite(column)).any():
+            column += before[both].min() - column[both].min()
+    result[~np.isnan(gaps)] = normal_ranks(gaps[~np.isnan(gaps)])
     return result
-
-
-def _dealt(ordered: np.ndarray, losses: np.ndarray) -> np.ndarray:
-    """The lowest of `ordered` to the lowest loss, and so on. Equal losses share theirs."""
-    _, which, counts = np.unique(losses, return_inverse=True, return_counts=True)
-    return (np.add.reduceat(ordered, np.cumsum(counts) - counts) / counts)[which]

@@ -18,7 +18,9 @@ log = logging.getLogger(__name__)
 
 SMALLEST_CHANCE = 0.002  # of beating the winner, for which a trial is finished when no new one can take its place
 PLENTY = 2000  # settings; with fewer to try, each is worth more than the time that it takes
-CAUTION = 2.0  # a stopped trial cannot come back, so a new one must promise this many times as much
+# A new trial must promise this many times as much as a begun one: its promise is the largest of many uncertain ones.
+PREFERENCE, CAUTION = 1.5, 4.0  # the second where a stopped trial cannot come back
+LIKELY = 0.5  # a trial with this chance of winning goes on
 FEW = 100  # settings; with no more to try, and no way to pause, keeping the winner comes first
 FEWEST_FINISHED = 4  # then this many must show how far early ranks hold before any trial stops
 FIRST_JUDGED = 0.15  # of a run, likewise: a wild start proves little
@@ -66,7 +68,8 @@ class AutoPruner(Pruner):
             if self._deserves(group, prospect, bar) and self.may_resume(group, record):
                 log.debug("trial %d goes on: %s, against %.3g for a new one", record.number, prospect, bar)
                 self._judged[record.number] = forecast.rungs_passed(record)
-                stop_at = forecast.next_stop(record) if self.pauses and group.winner else None
+                may_lag = self.pauses and group.winner and prospect.chance < LIKELY
+                stop_at = forecast.next_stop(record) if may_lag else None
                 return Proposal(dict(record.params), record.kind, record.seed, resumes=record.number, stop_at=stop_at)
         return None
 
@@ -102,11 +105,11 @@ class AutoPruner(Pruner):
     def _bar(self, group: Group) -> float:
         if group in self._closing:
             return math.inf
-        return self._forecast(group.key).worth_of_new(group) / (1 if self.pauses else CAUTION)
+        return self._forecast(group.key).worth_of_new(group) / (PREFERENCE if self.pauses else CAUTION)
 
     def _deserves(self, group: Group, prospect: "Prospect", bar: float) -> bool:
         if self.pauses and group not in self._closing:  # the others can wait for the end
-            return prospect.worth >= bar or prospect.chance >= max(self.settings / PLENTY, 0.5)
+            return prospect.worth >= bar or prospect.chance >= LIKELY
         is_last_chance = self.settings <= FEW or group in self._closing
         enough = SMALLEST_CHANCE if is_last_chance else self.settings / PLENTY
         # Where the winner was a slow starter, being as slow as it was is no fault.

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from sweeps.search.model.forecast import Forecast
 
 OPENING = 5  # settings, before the model is asked
-BORROWED = 2  # of each earlier sweep's best settings open a group
-ANYWHERE, NEARBY, LEADERS = 80, 160, 5  # candidates, and the trials that they are near
+BORROWED = 3  # of each earlier sweep's best settings open a group
+ANYWHERE, NEARBY, LEADERS = 60, 120, 4  # candidates, and the trials that they are near
+ROAMING, ROAMS_AMONG = 0.1, 8  # this share of the settings is the best of a few from anywhere, lest the model be wrong
 STEPS = (0.05, 0.12, 0.25)  # as shares of a parameter's range
 BASELINE_REACH, BASELINE_PULL = 0.25, 10.0  # the pull is divided by the number of settings tried
 SHORTLIST, CONDITIONAL_SHORTLIST = 4, 60
@@ -36,7 +37,7 @@ class AutoSampler(Sampler):
             return self._random.suggest(group)
         if params := borrowed(group, self._earlier):
             return params
-        if shown < (1 if self._earlier else OPENING):
+        if shown < (BORROWED + 1 if self._earlier else OPENING):
             return self._opening(group) or self._random.suggest(group)
         return self._modelled(group, shown) or self._random.suggest(group)
 
@@ -108,6 +109,8 @@ def _candidates(centres: "np.ndarray", generator: "np.random.Generator") -> "np.
     anywhere = generator.random((ANYWHERE, width))
     if not len(centres):
         return anywhere
+    if generator.random() < ROAMING:
+        return anywhere[:ROAMS_AMONG]
     near = centres[generator.integers(len(centres), size=NEARBY)]
     near = near + generator.standard_normal(near.shape) * generator.choice(STEPS, (NEARBY, 1))
     near = np.where(generator.random(near.shape) < 0.5 / width, generator.random(near.shape), near)
