@@ -281,7 +281,7 @@ class Controller:
         self._health.finished(record)
         self._fail_fast.finished(record)
         self._check_target(record)
-        self._stop_for(self._fail_fast.from_the_start())
+        self._stop_for(self._fail_fast.from_the_start() or self._fail_fast.unreported(record))
 
     def _end_paused(self, record: TrialRecord, outcome: StopReason) -> None:
         record.outcome = outcome

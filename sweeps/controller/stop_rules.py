@@ -2,11 +2,12 @@
 
 import itertools
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sweeps.analysis.doubts import Doubt
-from sweeps.core.errors import SweepError, did_you_mean
+from sweeps.core.errors import SpecError, SweepError, did_you_mean
 from sweeps.core.trial import TRIALS, TrialRecord
 from sweeps.store import Writer
 from sweeps.store.reader import Ending
@@ -56,6 +57,8 @@ class FailFast:
         self._writer = writer
         self._first_number = len(writer.records)  # of this invocation
         self._last_result = -1  # the highest number of a trial that has one
+        self._asked: Counter[str] = Counter()  # how many complete trials should have reported each other metric
+        self._reported: set[str] = set()
         for record in writer.records:
             self.finished(record)
 
@@ -66,6 +69,21 @@ class FailFast:
     def finished(self, record: TrialRecord) -> None:
         if record.kind != "imported" and record.outcome in ("complete", "pruned", "paused"):
             self._last_result = max(self._last_result, record.number)
+            self._reported.update(record.values)
+            if record.outcome == "complete" and record.number >= self._first_number:
+                self._asked.update(other.metric for other in self._writer.sweep.other_metrics)
+
+    def unreported(self, record: TrialRecord) -> StopCause | None:
+        """Without a metric that `require` or a further objective names, no trial can win."""
+        for name in (other.metric for other in self._writer.sweep.other_metrics):
+            if self._asked[name] >= BROKEN_AFTER and name not in self._reported:
+                seen = list(record.metrics)
+                reason = (
+                    f"No trial has a value for {name!r}, so none can win and the sweep has stopped. "
+                    f"Metrics seen: {', '.join(seen) or 'none'}.{did_you_mean(name, seen)}"
+                )
+                return StopCause(reason, "stopped", at_once=False, error=SpecError)
+        return None
 
     def from_the_start(self, at_least: int = BROKEN_AFTER) -> StopCause | None:
         return None if self.has_result else self._from(0, at_least)

@@ -18,6 +18,7 @@ from sweeps.definition.expressions import holds, names_in
 from sweeps.definition.space import Choice
 from sweeps.definition.sweep import Sweep
 
+MOST_LISTED_SEEDS = 10  # a longer range of seeds is drawn from, not gone through
 # `data.seed`, `randomState` and `fold_idx`, but not `n_folds`, `k_fold` or `seed_steps`.
 _SEED = re.compile(
     r"(?!(n|k|nb|num|max|min)_)(\w+_)?((rand|random)?seeds?|fold|random_state|rng|replicate)"

@@ -13,7 +13,6 @@ from sweeps.definition.space import Choice, Searched, reads
 from sweeps.definition.sweep import Sweep
 
 SEED_LIMIT = 2**31  # every framework takes a seed below this
-LONGEST_RANGE = 10  # a longer range of seeds is drawn from, not gone through
 
 
 class Seeds:
@@ -53,4 +52,4 @@ class Seeds:
 
 def _listed(parameter: Searched, is_grid: bool) -> tuple[Any, ...]:
     grid = parameter.grid() or ()
-    return grid if is_grid or isinstance(parameter, Choice) or len(grid) <= LONGEST_RANGE else ()
+    return grid if is_grid or isinstance(parameter, Choice) or len(grid) <= ranking.MOST_LISTED_SEEDS else ()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from sweeps.definition.ranking import MOST_LISTED_SEEDS, seed_keys
 from sweeps.definition.space import Choice, Computed, Fixed, Space
 from sweeps.definition.sweep import Sweep
 from sweeps.jobs.param_usage import options_for, placeholders_used, uses_config
@@ -134,7 +135,9 @@ def _names_gpus(sweep: Sweep, config: str) -> bool:
 
 
 def _seeds(sweep: Sweep) -> Iterator[str]:
-    if (sweep.seeds > 1 or sweep.finalists > 1) and "sweep.seed" not in placeholders_used(sweep):
+    grids = (p.grid() for key in seed_keys(sweep) if not isinstance(p := sweep.space.searched[key], Choice))
+    is_drawn = any(grid is None or len(grid) > MOST_LISTED_SEEDS for grid in grids)  # afresh for each run
+    if (sweep.seeds > 1 or sweep.finalists > 1) and not is_drawn and "sweep.seed" not in placeholders_used(sweep):
         yield (
             f"{'seeds' if sweep.seeds > 1 else 'repeats'}: no seed reaches the trainer, so if it fixes its own, all "
             "runs of a setting are the same run; pass it ${sweep.seed}"

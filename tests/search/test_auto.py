@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 from scipy.optimize import check_grad
 
+from sweeps.core.errors import SpecError
 from sweeps.core.objective import Objective
 from sweeps.definition import ranking
 from sweeps.definition.space import Choice
 from sweeps.definition.sweep import Baseline, Budget, PrunerSettings, Resume
 from sweeps.execution.replay_backend import Recording
 from sweeps.search import Search
-from sweeps.search.model import forecast, process
-from tests.search.harness import UNIT, run, sweep_of
+from sweeps.search.model import forecast, process, race
+from tests.search.harness import UNIT, counts, run, sweep_of
 
 pytestmark = pytest.mark.slow
 
@@ -209,3 +210,42 @@ def test_the_gradient_of_the_fit_is_right():
         process.Observations(generator.random((8, 3)), generator.random((8, 1)), trial, stage, generator.random(11)), 0
     )
     assert check_grad(lambda x: model._misfit(x)[0], lambda x: model._misfit(x)[1], generator.normal(size=6)) < 1e-4
+
+
+def test_the_front_reaches_an_end_that_is_far_worse_on_the_other_objective():
+    def train(record):
+        width = record.params["width"]
+        return Recording([(32 / width) ** 2 + (record.params["a"] - 0.3) ** 2], values={"latency": width})
+
+    for seed in range(3):
+        space, latency = {"a": UNIT, "width": (8, 16, 32, 64, 128, 256, 512)}, (Objective("latency"),)
+        assert {8, 512} <= counts(run(sweep_of(space, 30, seed=seed, other_objectives=latency), train), "width").keys()
+
+
+def test_what_all_trials_gain_by_training_longer_changes_no_score():
+    losses = np.array([[5, 3, 2], [4, 4, 4], [9, 5, np.nan], [7, np.nan, np.nan], [np.inf, np.inf, np.inf]])
+    np.testing.assert_array_equal(race.scores(losses + np.array([300, 40, 0])), race.scores(losses))
+
+
+def test_closing_the_gap_to_the_leader_is_a_gain_before_it_passes_anybody():
+    leader, climber, idler = race.scores(np.array([[1.0, 1], [5, 2], [6, 6]]))
+    assert climber[1] < climber[0] and idler[1] == idler[0] and leader[1] == leader[0]
+
+
+@pytest.mark.parametrize("keys", [STOPS, PAUSES], ids=["stopping", "pausing"])
+def test_later_settings_run_further_before_they_are_judged(keys):
+    lengths = [len(record.curve) for record in run(sweep_of(SPACE, 110, "random", **keys), curve)]
+    assert min(lengths[:40]) == 1 and min(lengths[50:65]) == 2 and min(lengths[95:]) >= 8
+
+
+def test_a_required_metric_that_no_trial_reports_stops_the_sweep():
+    def train(record):
+        trained.append(record)
+        return Recording([1.0], values={"size": 1} if record.number == reporter else {})
+
+    sweep, trained, reporter = sweep_of(SPACE, 9, "random", require=("size < 20",)), [], None
+    with pytest.raises(SpecError, match="'size'"):
+        run(sweep, train)
+    assert len(trained) == 3
+    reporter = 1
+    assert len(run(sweep, train)) == 9

@@ -165,6 +165,11 @@ def test_warnings(load, keys, warning):
     assert [warning in text for text in load(**keys).warnings] == [True]
 
 
+def test_a_seed_drawn_from_a_range_reaches_the_trainer(load):
+    space = "{lr: [1, 2], seed: {low: 0, high: 10000}}"
+    assert load(space=space, seeds=3, budget="{trials: 6}").warnings == []
+
+
 def test_a_sound_sweep_has_no_warning(load):
     loaded = load(
         command="run --data_dir data --output-dim 10 --resume_checkpoint_dir old --log_dir ${sweep.trial_dir} ${args} "

@@ -17,9 +17,10 @@ if TYPE_CHECKING:
 OPENING = 5  # settings, before the model is asked
 BORROWED = 3  # of each earlier sweep's best settings open a group
 ANYWHERE, NEARBY, LEADERS = 60, 120, 4  # candidates, and the trials that they are near
-ROAMING, ROAMS_AMONG = 0.1, 8  # this share of the settings is the best of a few from anywhere, lest the model be wrong
+# Lest the model be wrong, a share of the settings is the best of a few from anywhere. It grows with each setting.
+MOST_ROAMING, ROAMING_GROWTH, ROAMS_AMONG = 0.3, 0.005, 8
 STEPS = (0.05, 0.12, 0.25)  # as shares of a parameter's range
-BASELINE_REACH, BASELINE_PULL = 0.25, 10.0  # the pull is divided by the number of settings tried
+BASELINE_REACH, BASELINE_PULL = 0.25, 3.0  # the pull is divided by the number of settings tried
 SHORTLIST, CONDITIONAL_SHORTLIST = 4, 60
 
 
@@ -64,7 +65,9 @@ class AutoSampler(Sampler):
         baselines = np.array([_units(group, baseline.params) for baseline in sweep.baselines])
         known = [record.params for record in forecast.leaders(group, LEADERS)] + best_of(group, self._earlier)
         centres = np.array([*(_units(group, params) for params in known), *baselines[:LEADERS]])
-        units, points = forecast.points(group, _candidates(centres.reshape(-1, len(group.free)), generator))
+        candidates = _candidates(centres.reshape(-1, len(group.free)), generator)
+        roams = generator.random() < min(ROAMING_GROWTH * group.drawn, MOST_ROAMING)
+        units, points = forecast.points(group, candidates[:ROAMS_AMONG] if roams else candidates)
         fresh = list(
             {key: row for row, key in enumerate(map(bytes, units)) if key not in self._unusable[group]}.values()
         )
@@ -102,15 +105,13 @@ class AutoSampler(Sampler):
 
 
 def _candidates(centres: "np.ndarray", generator: "np.random.Generator") -> "np.ndarray":
-    """Draws from anywhere, and draws near the centres in which a parameter or so takes any value."""
+    """Draws from anywhere, then draws near the centres in which a parameter or so takes any value."""
     import numpy as np
 
     width = centres.shape[1]
     anywhere = generator.random((ANYWHERE, width))
     if not len(centres):
         return anywhere
-    if generator.random() < ROAMING:
-        return anywhere[:ROAMS_AMONG]
     near = centres[generator.integers(len(centres), size=NEARBY)]
     near = near + generator.standard_normal(near.shape) * generator.choice(STEPS, (NEARBY, 1))
     near = np.where(generator.random(near.shape) < 0.5 / width, generator.random(near.shape), near)
