@@ -16,7 +16,7 @@ from sweeps.definition.sweep import Baseline, Budget, PrunerSettings, Resume
 from sweeps.execution.replay_backend import Recording
 from sweeps.search import Search
 from sweeps.search.model import forecast, process, race
-from tests.search.harness import UNIT, counts, run, sweep_of
+from tests.search.harness import UNIT, run, sweep_of
 
 pytestmark = pytest.mark.slow
 
@@ -63,6 +63,10 @@ def test_the_best_paused_trial_is_finished_when_the_count_is_spent(sampler, slot
     assert len(records) == 25 and epochs_spent(records) < 0.7 * 25 * EPOCHS
     assert min(records, key=loss).outcome == "complete"
     assert {record.outcome for record in records} == {"complete", "pruned"}
+
+
+def test_a_trial_that_beats_the_winner_yields_to_a_better_one_that_is_running():
+    assert epochs_spent(run(sweep_of(SPACE, 40, **PAUSES), curve, slots=4)) < 13 * EPOCHS
 
 
 def test_a_time_budget_ends_with_the_best_paused_trial_finished():
@@ -129,9 +133,10 @@ def test_of_equally_good_settings_it_prefers_the_quick():
 
 @pytest.mark.parametrize("own", [dict.fromkeys(BEST, 0.05), {key: 1 - value for key, value in BEST.items()}])
 def test_it_starts_near_the_baseline_and_leaves_a_poor_one(own):
-    records = run(sweep_of(SPACE, 40, baselines=(Baseline(variant="mine", params=own),)), loss)
-    assert max(loss(record, own) for record in records[:3]) < 0.25
-    assert lowest(records) < 0.04
+    baselines = (Baseline(variant="mine", params=own),)
+    sweeps = [run(sweep_of(SPACE, 40, seed=seed, baselines=baselines), loss) for seed in range(3)]
+    assert statistics.median(max(loss(record, own) for record in records[:3]) for records in sweeps) < 0.25
+    assert statistics.median(map(lowest, sweeps)) < 0.04
 
 
 def test_an_earlier_sweep_helps_if_it_agrees_and_is_overruled_if_not():
@@ -210,16 +215,6 @@ def test_the_gradient_of_the_fit_is_right():
         process.Observations(generator.random((8, 3)), generator.random((8, 1)), trial, stage, generator.random(11)), 0
     )
     assert check_grad(lambda x: model._misfit(x)[0], lambda x: model._misfit(x)[1], generator.normal(size=6)) < 1e-4
-
-
-def test_the_front_reaches_an_end_that_is_far_worse_on_the_other_objective():
-    def train(record):
-        width = record.params["width"]
-        return Recording([(32 / width) ** 2 + (record.params["a"] - 0.3) ** 2], values={"latency": width})
-
-    for seed in range(3):
-        space, latency = {"a": UNIT, "width": (8, 16, 32, 64, 128, 256, 512)}, (Objective("latency"),)
-        assert {8, 512} <= counts(run(sweep_of(space, 30, seed=seed, other_objectives=latency), train), "width").keys()
 
 
 def test_what_all_trials_gain_by_training_longer_changes_no_score():

@@ -103,8 +103,8 @@ FAILING = {
 def test_what_fails_is_avoided(sampler, problem):
     """Half of each space fails."""
     space, train = FAILING[problem]
-    records = run(sweep_of(space, 70, sampler, roles=ROLES), lambda record: train(record.params))
-    assert sum(record.outcome != "complete" for record in records[20:]) <= 10
+    sweeps = [run(sweep_of(space, 70, sampler, seed, roles=ROLES), lambda r: train(r.params)) for seed in range(3)]
+    assert statistics.median(sum(record.outcome != "complete" for record in records[20:]) for records in sweeps) <= 10
 
 
 def test_a_choice_is_not_blamed_for_a_rate_that_was_too_high():

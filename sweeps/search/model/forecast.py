@@ -22,6 +22,7 @@ from sweeps.search.samplers.base import Earlier, seeded
 MOST_OBSERVATIONS = 140  # the model's cost grows with the cube of this
 COMMITMENT = 0.75  # a trial with chance p of winning is expected to cost p ** COMMITMENT of the rest of its run
 THRIFT = 0.5  # the power of a setting's seconds that counts against it; at 1, a slow winner is found too late
+MARGIN = 0.5  # deviations, by which a running trial is taken to fall short of its forecast
 CHEAP_START = 1.0  # seconds
 
 # The matrices are small and the trainers have the cores, so more threads would only wait for each other.
@@ -53,6 +54,7 @@ class Forecast:
         self._course = Course([])
         self._state: object = None
         self._met: set[int] = set()
+        self._assured: dict[int, float] = {}
 
     def group_of(self, record: TrialRecord) -> Group:
         return self._by_key[self._sweep.group_of(record.params)]
@@ -87,7 +89,8 @@ class Forecast:
         costs = np.array([self._course.costs(self._course.distance(runner)) for runner in runners]).reshape(-1, 2)
         costs[:, 0] += [self._course.startup * (runner.record.outcome == "paused") for runner in runners]
         mean, deviation = self._process.predict_seen()
-        worths, chances = self._judge(group, self._seen.points[rows], mean[rows], deviation[rows], costs.T)
+        bars = np.array([self._to_beat(group, row) for row in rows.tolist()])
+        worths, chances = self._judge(group, self._seen.points[rows], bars - mean[rows], deviation[rows], costs.T)
         last = np.maximum(np.count_nonzero(~np.isnan(self._losses[rows]), axis=1) - 1, 0)
         losses, winner = self._losses[rows, last], self._rows.get(group.winner.number) if group.winner else None
         keeps_pace = losses <= (np.nan if winner is None else self._losses[winner, last])
@@ -105,7 +108,8 @@ class Forecast:
             return np.ones(len(points))
         first, rest = self._course.costs(0) if self._course.rungs else (1, 0)
         mean, deviation = self._process.predict(points, self._hints(points))
-        return self._judge(group, points, mean, deviation, np.array([first + self._course.startup, rest]))[0]
+        costs = np.array([first + self._course.startup, rest])
+        return self._judge(group, points, self._to_beat(group) - mean, deviation, costs)[0]
 
     def worth_of_new(self, group: Group) -> float:
         if group in self.contenders:
@@ -133,13 +137,19 @@ class Forecast:
         others = [each.winner for each in self._groups if each.winner and each is not group]
         return [*group.gains.front, *(self._order[row].record for row in own[:count]), *others[:count]]
 
-    def _judge(
-        self, group: Group, points: np.ndarray, mean: np.ndarray, deviation: np.ndarray, costs: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _to_beat(self, group: Group, row: int | None = None) -> float:
+        """The winner's score, or what another running trial will very likely reach."""
         winner = self._rows.get(group.winner.number) if group.winner else None
+        rivals = (
+            score for other, score in self._assured.items() if other != row and self._order[other].group == group.index
+        )
+        return min([2.0 if winner is None else self._scores[winner, -1], *rivals])  # at 2, any result is a gain
+
+    def _judge(
+        self, group: Group, points: np.ndarray, lead: np.ndarray, deviation: np.ndarray, costs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         deviation = HUMILITY * deviation
-        # With no winner yet, any result that may win is a gain.
-        lead = ((2.0 if winner is None else self._scores[winner, -1]) - mean) / deviation
+        lead = lead / deviation
         chance = ndtr(lead)
         gain = deviation * np.maximum(lead * chance + np.exp(-(lead**2) / 2) / math.sqrt(2 * math.pi), 1e-30)
         if self._sweep.other_objectives and group.winner:
@@ -205,6 +215,7 @@ class Forecast:
         if len(trial):
             self._process.learn(self._seen, len(self._met))
             self._expect_running()
+            self._assured = self._assure()
         self._goals.learn([one for one in self._order if ranking.has_result(one.record)], len(self._met))
         self._slowness = self._fit_seconds()
 
@@ -231,6 +242,14 @@ class Forecast:
             expected = self._process.predict(seen.points[silent], seen.hints[silent])[0]
             more = zip(seen[2:], (silent, np.full(len(silent), self._course.stages[0]), expected), strict=True)
             self._process.learn(Observations(seen.points, seen.hints, *map(np.concatenate, more)), 0)
+
+    def _assure(self) -> dict[int, float]:
+        """By row, a cautious forecast for each running trial that has shown something. It may yet break `require`."""
+        rows = [row for row, one in enumerate(self._order) if one.record.outcome is None and self._latest[row] < np.inf]
+        if not rows or self._sweep.require:
+            return {}
+        mean, deviation = self._process.predict_seen()
+        return {row: mean[row] + MARGIN * deviation[row] for row in rows}
 
     def _fit_seconds(self) -> np.ndarray:
         """How the logarithm of a setting's seconds grows along each feature. It counts only where time is saved."""
