@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import chain, count, pairwise
+from itertools import chain, count, pairwise, product
 
 from sweeps.metrics.vocabulary import (
     BEST_WORDS,
@@ -31,8 +31,9 @@ _AS_IN_A_FILE = re.compile(r"^metrics/(.+?)(?:\(b\))?$")  # Ultralytics prints `
 _TOP = re.compile(r"top[_-]?(\d)(?:_acc(?:uracy)?)?$|acc(?:uracy)?[@_]?(?:top)?(\d)$")
 _IDLE = re.compile(r"(?<!per)_(?:value|during|epoch)$|(?<=dice)_coef[a-z]*")
 _SAVES = re.compile(r"(?i)\bsav(?:e|ed|ing)\b.*\d\.\d")
-_WHOLE = re.compile(r"^(?:avg|ave|average|mean|total|overall|epoch)_|[_/](?:avg|mean|total)$")
+_WHOLE = re.compile(r"^(?:avg|ave|average|mean|total|overall|epoch)_|^平均_?|[_/](?:avg|mean|total)$")
 _METERS = re.compile(r"(?i)\baveraged\b|\btime:? +[\d.]+ ?\( *[\d.]+\)")
+_COCO = re.compile(r"average_precision_ap@iou_0\.(50|75|50_0\.95)_area_all_maxdets_1000?")
 _UNWANTED = re.compile(r"[^\w@/.+%\U000f0000-\U0010ffff-]+")  # the last range marks numbers in a skeleton
 
 
@@ -71,6 +72,7 @@ class SeriesEntry:
     has_encore: bool = False  # it had one value in each epoch, and then more after the last
     is_crowded: bool = False  # it has had many values at one epoch and step
     summary: str = ""  # the series that then had one
+    follows: str | None = None  # the phase of the batches that its first line came under
 
     @property
     def local_name(self) -> str:
@@ -108,6 +110,16 @@ class SeriesEntry:
 
     def is_printed_as(self, metric: str) -> bool:
         return _letters(metric) in map(_letters, self.labels)
+
+    @property
+    def other_names(self) -> list[str]:
+        """The key of `Eval metrics/eval/acc`, and what people call the lines of COCO's summary."""
+        if coco := _COCO.fullmatch(self.label):
+            ends = (
+                [coco[1], f"0.{coco[1]}", f"0.{coco[1].rstrip('0')}"] if coco[1].isdigit() else ["", "50-95", ".5:.95"]
+            )
+            return [name + end for name in ("ap", "map") for end in ends]
+        return [printed.split()[-1] for printed in self.labels if "/" in printed]
 
     @property
     def is_record(self) -> bool:
@@ -198,6 +210,11 @@ def is_same_label(one: str, other: str) -> bool:
     return _plainly(one) == _plainly(other)
 
 
+def is_whole_of(one: str, other: str) -> bool:
+    """`accuracy` and `avg_acc` may both sum up `acc`."""
+    return is_same_label(one, other) or is_same_label(_WHOLE.sub("", one), other)
+
+
 def _cores(label: str) -> list[str]:
     """`reward` of `rollout/reward` or `head.reward`, and of `avg_reward` or `critic/reward/mean`."""
     whole = _WHOLE.sub("", _IDLE.sub("", label))
@@ -254,6 +271,7 @@ def _readings(metric: str) -> list[Callable[[SeriesEntry], bool]]:
         lambda entry: entry.is_printed_as(_AS_IN_A_FILE.sub(r"\1", asked)),
         lambda entry: near_phase(entry) and entry.is_spoken and _ends_in(entry, label),
         lambda entry: near_phase(entry) and only_ends_in(entry, label),
+        lambda entry: _letters(asked) in map(_letters, entry.other_names),
     ]
 
 
@@ -287,6 +305,9 @@ def _whole(entry: SeriesEntry, entries: list[SeriesEntry], metric: str) -> Serie
         kin = [one for one in kin if one.part in ("", "batch", "bar") and is_same_label(one.label, entry.label)]
         if len(kin := _preferred(kin, metric)) == 1 and not kin[0].is_of_held_out_batches:
             entry = kin[0]
+    if (entry.part in ("batch", "bar") or entry.is_crowded) and entry.part not in words(metric):
+        if summary := next((one for one in entries if _sums_up(one, entry)), None):
+            return summary
     key = (entry.phase, entry.label, entry.part, entry.place)
     alike = [one for one in entries if one is not entry and (one.phase, one.label, one.part, one.place) == key]
     curves = [one for one in alike if one.is_counted and not one.is_of_saving]
@@ -301,11 +322,21 @@ def _whole(entry: SeriesEntry, entries: list[SeriesEntry], metric: str) -> Serie
     return (summaries + found + [entry])[0]
 
 
+def _sums_up(one: SeriesEntry, batches: SeriesEntry) -> bool:
+    """In other words than theirs, or with no word of the phase. `_preferred` has seen to the same words."""
+    if one.part or one.place != batches.place or one.is_crowded or one.is_early or one.is_recap or one.is_of_saving:
+        return False
+    if one.phase != batches.phase:
+        return not one.phase and one.follows == batches.phase and is_whole_of(one.label, batches.label)
+    return one.label != batches.label and is_whole_of(one.label, batches.label)
+
+
 def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:
-    """The series that fit the closest reading of `metric` that any series fits."""
+    """The series that fit the closest reading of `metric` that any series fits. Records are the last resort."""
     entries = list(entries)
-    for fits in _readings(metric):
-        if found := list(filter(fits, entries)):
+    curves = [entry for entry in entries if not entry.is_record or "best" in words(metric)]
+    for among, fits in product((curves, [entry for entry in entries if entry.is_record]), _readings(metric)):
+        if found := list(filter(fits, among)):
             found = [_whole(entry, entries, metric) for entry in _preferred(found, metric)]
             found.sort(key=lambda entry: (entry.place == CONSOLE, entry.place), reverse=True)
             names = {entry.local_name: entry.name for entry in found}  # of the same series twice, the earlier source

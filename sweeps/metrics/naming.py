@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from sweeps.metrics.catalog import SeriesEntry, is_same_label, match, only_ends_in, split_label
+from sweeps.metrics.catalog import SeriesEntry, is_same_label, is_whole_of, match, only_ends_in, split_label
 from sweeps.metrics.vocabulary import is_loss
 
 _PLACE = re.compile(r"/(console|file\d+)$")
@@ -107,4 +107,6 @@ def _is_namesake(recorded: str, name: str) -> bool:
     own, other = (without_place(one).replace("_avg", "") + "/" for one in (recorded, name))
     if own.startswith(other):
         return own[len(other) :] not in ("batch/", "bar/")
+    if is_whole_of(without_place(name), re.sub(r"/(?:batch|bar|best)/$", "", own)):
+        return True
     return other.startswith(own) or is_same_label(own[:-1], other[:-1].removesuffix("/batch").removesuffix("/bar"))

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 _PHASE_WORDS = {
     "train": "train training trainset trn tr 训练 训练集 訓練 学習 훈련 entrenamiento treino обучение",
-    "valid": "valid val vali vaild validation validating validate validated valset validset devset dev vld crossval "
+    "valid": "valid val va vali vaild validation validating validate validated valset validset devset dev vld crossval "
     "验证 验证集 検証 검증 validación валидация",
     "eval": "eval evaluation evaluating evaluate evl 评估",
     "test": "test testing testset tst te 测试 测试集 テスト 테스트 prueba teste тест",
@@ -40,6 +40,7 @@ THRESHOLD_WORDS = word_set("threshold thresh thr")
 BEST_WORDS = word_set("best highest lowest 最佳 最好 最优")
 SAME_WORDS = {"accuracy": "acc", "perplexity": "ppl", "average": "avg", "mean": "avg", "precision": "prec"}
 SAME_WORDS |= {"rewards": "reward", "returns": "return", "losses": "loss", "accuracies": "acc"}
+SAME_WORDS |= {"auroc": "auc", "损失": "loss", "准确率": "acc"}
 
 _RESULT_WORDS = word_set("result value y output quality latency regret utility profit distance residual")
 

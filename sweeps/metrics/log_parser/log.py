@@ -26,6 +26,7 @@ _KINDS_BEFORE_CUTTING_PROSE = 200
 _KEPT_HEADERS = 4
 _USES_BEFORE_COMPILING = 200
 _SHORTEST_RUN, _LONGEST_RUN = 8, 256
+_RUNS_ON = re.compile(r"\.\d+?%?(?=\[?(?:20\d\d[-/]\d\d[-/]\d\d[ T,]|\d\d[-/]\d\d )?\d\d:\d\d:\d\d(?!:))")
 _LONE_VALUE = re.compile(rf"\s*(?:{ANY}%?|\[ *{LIST.pattern})\s*|{WRAPPED} *{ANY} .*")
 
 
@@ -159,7 +160,8 @@ class Log:
             self._templates.clear()
             self._template_characters = 0
         template = self._templates[key] = analyse(key)
-        template.is_plain &= not (opens_a_dict(template.body) or ends_in_a_tensor(template.body))
+        template.runs_on = bool(_RUNS_ON.search(line))
+        template.is_plain &= not (template.runs_on or opens_a_dict(template.body) or ends_in_a_tensor(template.body))
         if not (template.pieces or template.is_plain or template.is_settings):
             template.sign = sign_in(line)
         if BAD_BYTE in line and template.says.fields and re.search(rf"[\d.]{BAD_BYTE}|{BAD_BYTE}[\d.]", line):
@@ -169,6 +171,9 @@ class Log:
         return template
 
     def _read_line(self, template: Template, numbers: list[str], line: str, stream: int) -> None:
+        if template.runs_on and (first := _RUNS_ON.search(line)):  # two processes wrote to one file
+            self._read_lines([line[: first.end()], line[first.end() :]], stream)
+            return
         if template.pieces:
             self._read_lines([restore(piece, numbers) for piece in template.pieces], stream)
             return

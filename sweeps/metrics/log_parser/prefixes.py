@@ -19,6 +19,7 @@ _LOGGER = re.compile(
     rf"[\s\]:|,-]*\[?(?:[A-Za-z_]\w+(?:\.[A-Za-z_]\w*)+|root|main|__main__|tensorflow|absl|MainThread|MainProcess)"
     rf"(?::{WHOLE})?(?=\]|:(?! *{ANY})| +(?:[-|]|>>) | +: (?!\S+\s*$))"
 )
+_DEFAULT_FORMAT = re.compile(r"(?:INFO|DEBUG|WARNING):([A-Za-z_]\w*):(?![\s\U000f0000-\U0010ffff])")  # of `logging`
 _SEPARATOR = re.compile(r"[\])]*(?: *(?:-(?!-):?|\||:|>>)(?=\s|\w|\[))? ?")
 _MESSAGE = re.compile(rf"[{{=]|{DECIMAL}|{WHOLE}\]? */|%\||[^\s{MARKS}]{{60}}")
 _REACH = 70  # characters between two parts of one prefix
@@ -38,6 +39,8 @@ def find_prefix(stamped: str) -> Prefix:
             rank = rank or next(filter(None, found.groups()), None)
         elif found := toolkits.find("prefix", stamped, end):
             pass
+        elif not end and (found := _DEFAULT_FORMAT.match(stamped)) and not _is_a_label(found[1]):
+            phase = phase_in(found[1])
         elif (found := _ANCHOR.search(stamped, end, end + 3 * _REACH)) and _is_padding(
             stamped[end : found.start()], end
         ):
@@ -50,12 +53,16 @@ def find_prefix(stamped: str) -> Prefix:
     return Prefix(end, rank, phase)
 
 
+def _is_a_label(text: str) -> bool:
+    return any(is_counter_word(word) or is_metric(word) for word in words(text))
+
+
 def _is_padding(text: str, position: int) -> bool:
     """Whether this text, which comes before a timestamp or a level, is no part of the message."""
     if len(text) > _REACH or _MESSAGE.search(text) or len(text.split()) > 6:
         return False
     if MARK.search(text):
-        return position > 0 and not any(is_counter_word(word) or is_metric(word) for word in words(text))
+        return position > 0 and not _is_a_label(text)
     return not re.search(r"\w ?: $", text) or position == 0
 
 

@@ -95,6 +95,8 @@ class Router:
             home = Track(signature, title=self.heading.title if self.heading else "")
             if heading and heading.phase in HELD_OUT and _is_training(template):
                 heading = None
+            if self.leader and self.leader.signature.part == "batch" and not (says.is_counted or has_own_phase):
+                home.follows = self.leader.batch_phase if self.leader.batch_phase in HELD_OUT else None
             home.has_subject = bool(self.heading and self.heading.is_subject)
             if heading:
                 home.phase = None if heading.is_weak else heading.phase

@@ -19,6 +19,7 @@ _VALUE = re.compile(
     rf"|\[[\s,.{MARKS}]+\]"
     r"|-*|N/A|n/a|None|No log|True|False|[*+]"
 )
+_LOOSE_UNIT = re.compile(rf"(?<={ANY}) +(?=(?:m?s|secs?|min|[MG]i?B|%)(?:\s|$))")
 _HEADER_CELL = re.compile(rf"[^{STAMP}{OPAQUE}=]*")
 _TITLE_COLUMNS = ("class", "label", "category", "name", "model", "dataset", "split")
 
@@ -84,7 +85,7 @@ def as_header(text: str) -> tuple[Cells, ...]:
 
 def as_row(text: str) -> Cells:
     """The cells of a line that is all values, but for a title or a phase."""
-    for cells in _splits(text):
+    for cells in _splits(_LOOSE_UNIT.sub("", text)):
         wordy = [cell for cell in cells if not _VALUE.fullmatch(cell)]
         numbers = sum(bool(MARK.match(cell)) for cell in cells)
         if (

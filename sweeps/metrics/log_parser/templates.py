@@ -53,6 +53,7 @@ class Template:
     constants: list[str] = field(default_factory=list)
     ending: str = ""
     pieces: list[str] = field(default_factory=list)  # several lines that were glued into one
+    runs_on: bool = False  # its last number has the next line's timestamp glued to it
     bar: Bar | None = None
     heading: Heading | None = None
     header: tuple[tables.Cells, ...] = ()

@@ -78,6 +78,8 @@ class Tracker:
             track.recent.clear()  # after another batch, the same value is no repeat by another rank
         if not note.is_follower:
             router.leader = track if note.is_within_epoch else None
+            if router.heading and router.heading.phase == "train" and note.is_within_epoch:
+                router.heading = None if track.batch_phase in HELD_OUT else router.heading
         if not template.is_record:
             if epoch != self.epoch and epoch is not None:
                 self._set_epoch(epoch, template)

@@ -100,6 +100,7 @@ class Track:
     has_subject: bool = False  # its title says what was measured
     selected: str | None = None  # the value of its lines' selector
     is_selective: bool = False  # lines with another value have come at the same moment
+    follows: str | None = None  # the phase of the held-out batches that its first line came under
     after_step: float | None = None  # the training step that its last line followed
     moment: Moment = (-1, -1)
     led_at: Moment = (-1, -1)  # that of the last batch that it followed
@@ -224,7 +225,7 @@ class Namer:
         new = SeriesEntry("", phase, label, self._source, line.strip()[:500], one.unit, [printed], self._state.place)
         plain = self._owners.get((phase, label, "", one.copy), [])[:1]
         new.is_later_stage = any(owner.moment[0] > moment[0] + 1 > 0 for owner, _ in plain)
-        new.is_counted = template.says.is_counted
+        new.is_counted, new.follows = template.says.is_counted, track.follows
         new.is_early = moment == (-1, -1) and not template.says.is_counted
         if added := self._state.catalog.add(origin, new, part, hints):
             owners.append((track, added))

@@ -1,0 +1,84 @@
+"""A typed name finds the figure for the whole set, however the lines around it are worded."""
+
+import pytest
+
+from sweeps.metrics import scrape
+from sweeps.metrics.naming import contenders
+from tests.metrics.reading import as_bytes, points
+
+BAR = "100%|###| 9/9 [00:01<00:00, 2.0it/s"
+COCO = (
+    " Average Precision  (AP) @[ IoU=0.50:0.95 | area=   all | maxDets=100 ] = 0.25\n"
+    " Average Precision  (AP) @[ IoU=0.50      | area=   all | maxDets=100 ] = 0.5\n"
+    " Average Precision  (AP) @[ IoU=0.50:0.95 | area= small | maxDets=100 ] = 0.125\n"
+)
+
+
+def epochs(lines):
+    """Three epochs. `@` is the epoch, so the figure that is meant is 0.15, 0.25 and 0.35."""
+    return "".join(lines.replace("@", str(n)) + "\n" for n in (1, 2, 3))
+
+
+CURVE = [0.15, 0.25, 0.35]
+MEANT = {
+    "a record in the typed spelling": (epochs("Epoch @ val accuracy 0.@5\nNew best! val_acc 0.9"), "val_acc", CURVE),
+    "a bar in the typed spelling": (epochs(f"Val: {BAR}, acc=0.9]\nEpoch @ val accuracy 0.@5"), "val_acc", CURVE),
+    "the batches' average": (epochs("Epoch @ [1/9] loss 0.9\nEpoch @ average loss 0.@5"), "loss", CURVE),
+    "an average in Chinese": (epochs("Epoch @ [1/9] loss 0.9\nEpoch @ 平均 loss 0.@5"), "loss", CURVE),
+    "the batches, when asked for": (epochs("Epoch @ [1/9] loss 0.@5\nEpoch @ avg loss 0.9"), "loss/batch", CURVE),
+    "the samples' overall figure": (
+        epochs(
+            "step @ loss 0.9\n"
+            + "".join(f"Image: {n}, val dice: 0.9{n}\n" for n in range(12))
+            + "Overall val dice: 0.@5"
+        ),
+        "dice",
+        CURVE,
+    ),
+    "a line under test batches": (
+        epochs("Train: [@][0/9] loss 0.9\nEpoch @ training takes 0:01:00\nTest: [0/9] Acc 0.9 (0.9)\n * Acc 0.@5"),
+        "test_acc",
+        CURVE,
+    ),
+    "two handlers of one logger": (
+        epochs("INFO:fit:Epoch @ [4/9] loss 0.@5\nEpoch @ [4/9] loss 0.@5"),
+        "loss",
+        CURVE,
+    ),
+    "two handlers of a logger named train": (
+        epochs("INFO:train:Test: @ [4/9] acc 0.@5\nTest: @ [4/9] acc 0.@5"),
+        "test_acc",
+        CURVE,
+    ),
+    "a unit set apart in a row": (
+        "Epoch   Test Acc   Time\n" + epochs("@       0.@5       1.5   s"),
+        "test_acc",
+        CURVE,
+    ),
+    "COCO's AP": (COCO, "mAP", [0.25]),
+    "COCO's AP50": (COCO, "AP50", [0.5]),
+    "a key after its phase": (epochs("Eval metrics/eval/Entropy: 0.@5"), "metrics/eval/Entropy", CURVE),
+    "va for validation": (epochs("ep @ tr_acc 0.9 va_acc 0.@5"), "val_acc", CURVE),
+    "AUROC": (epochs("epoch @ val AUROC 0.@5"), "val_auc", CURVE),
+    "a label in Chinese": (epochs("第@轮 验证准确率: 0.@5"), "val_acc", CURVE),
+}
+
+
+@pytest.mark.parametrize(("text", "typed", "expected"), MEANT.values(), ids=MEANT)
+def test_a_name_finds_its_series(tmp_path, text, typed, expected):
+    (tmp_path / "train.log").write_bytes(as_bytes(text))
+    found = scrape(tmp_path / "train.log")
+    (name,) = found.match(typed)
+    assert next(one.values for one in found.series if one.name == name) == expected
+
+
+@pytest.mark.parametrize(
+    "stamp", ["2031-05-06 07:08:09,010 ", "[2031/05/06 07:08:09] ", "05/06 07:08:09 ", "07:08:09 "]
+)
+def test_a_line_that_runs_into_the_next_ones_timestamp(stamp):
+    lines = [f"{stamp}INFO step {n} loss: {n}.25" + "\n" * (n % 100 != 1) for n in range(400)]
+    assert points("".join(lines), "step") == {"loss": [(n + 0.25, n) for n in range(400)]}
+
+
+def test_a_sweep_that_scores_the_batches_goes_on_beside_their_average():
+    assert contenders("loss/batch", ["average_loss"]) == ("loss/batch",)
