@@ -245,7 +245,8 @@ def _readings(metric: str) -> list[Callable[[SeriesEntry], bool]]:
 
     def has_core(entry: SeriesEntry) -> bool:
         """`timing/reward` is no reward."""
-        return is_incidental(entry.label) == is_incidental(label) and any(map(is_alike, _cores(entry.label)))
+        cores = _cores(entry.label) + [_PATH_BEFORE.sub("", printed.lower()) for printed in entry.labels]
+        return is_incidental(entry.label) == is_incidental(label) and any(map(is_alike, cores))
 
     def is_alike(spelling: str) -> bool:
         return bool(plain) and sorted(_plainly(spelling)) == plain
@@ -293,6 +294,7 @@ def _preferred(found: list[SeriesEntry], metric: str) -> list[SeriesEntry]:
     if len({(entry.phase or "train", entry.label) for entry in found}) == 1:
         if all(entry.part in ("", "batch", "bar") for entry in found):
             found = [entry for entry in found if not entry.part] or found
+            found = [entry for entry in found if entry.part != "bar"] or found
         # `acc` is not ambiguous beside `acc/2`, nor `acc/batch` beside `acc/batch-ema`. `acc/batch-2` is other data.
         found = [entry for entry in found if not entry.namesake or (entry.part and entry.namesake.isdigit())] or found
     return found
@@ -305,9 +307,9 @@ def _whole(entry: SeriesEntry, entries: list[SeriesEntry], metric: str) -> Serie
         kin = [one for one in kin if one.part in ("", "batch", "bar") and is_same_label(one.label, entry.label)]
         if len(kin := _preferred(kin, metric)) == 1 and not kin[0].is_of_held_out_batches:
             entry = kin[0]
-    if (entry.part in ("batch", "bar") or entry.is_crowded) and entry.part not in words(metric):
-        if summary := next((one for one in entries if _sums_up(one, entry)), None):
-            return summary
+    is_of_batches = (entry.part in ("batch", "bar") or entry.is_crowded) and entry.part not in words(metric)
+    if is_of_batches and (summary := next((one for one in entries if _sums_up(one, entry)), None)):
+        return summary
     key = (entry.phase, entry.label, entry.part, entry.place)
     alike = [one for one in entries if one is not entry and (one.phase, one.label, one.part, one.place) == key]
     curves = [one for one in alike if one.is_counted and not one.is_of_saving]

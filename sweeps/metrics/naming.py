@@ -52,7 +52,7 @@ def other_readings(
         if (other.phase, other.label) != (own.phase, own.label):
             return False
         is_alike = other.is_later_stage or (bool(other.namesake or own.namesake) and other.part == own.part)
-        return is_alike and (len(theirs) > len(values) or not math.isclose(theirs[-1], values[-1], rel_tol=1e-3))
+        return is_alike and (len(theirs) > len(values) or not _agree(theirs[-1], values[-1]))
 
     if not is_spelt_out and (others := [other.name for other in known.values() if is_another_reading(other)]):
         warnings.append(
@@ -63,6 +63,13 @@ def other_readings(
         warnings.append(f"{metric!r} is taken for {name}, whose only value was printed before training")
     if not is_spelt_out and own.is_of_held_out_batches and not own.label.endswith("_avg"):
         warnings.append(f"{metric!r} is taken for {name}, whose last value may be one batch's, not the whole set's")
+    rivals = (
+        one.name
+        for one in known.values()
+        if one.phase != "train" and not one.is_record and is_same_label(one.label, own.label)
+    )
+    if own.is_record and not is_spelt_out and (rival := next(rivals, None)):
+        warnings.append(f"{metric!r} is taken for {name}, which is a best-so-far, but may mean {rival}")
     if own.has_encore and len(values) > 1 and values[-1] != values[-2]:
         warnings.append(
             f"{metric!r} is taken for {name}, which came once more after its last epoch or step. "
@@ -73,6 +80,12 @@ def other_readings(
     if split_label(metric)[0] == "train" and not own.phase and not is_loss(own.label):
         warnings.append(f"{metric!r} is taken for {name}, whose lines do not say that they are of training")
     return warnings
+
+
+def _agree(one: float, other: float) -> bool:
+    """But for the digits that were printed."""
+    is_rounded = any(round(a, digits) == b != 0 for a, b in ((one, other), (other, one)) for digits in (3, 4))
+    return is_rounded or math.isclose(one, other, rel_tol=1e-3)
 
 
 def _gives_way(other: SeriesEntry, own: SeriesEntry, known: Collection[str]) -> bool:

@@ -59,6 +59,13 @@ MEANT = {
     "COCO's AP50": (COCO, "AP50", [0.5]),
     "a key after its phase": (epochs("Eval metrics/eval/Entropy: 0.@5"), "metrics/eval/Entropy", CURVE),
     "va for validation": (epochs("ep @ tr_acc 0.9 va_acc 0.@5"), "val_acc", CURVE),
+    "batches beside their bar": (epochs(f"Epoch @ [1/9] loss 0.@5\nEpoch @: {BAR}, loss=0.9]"), "loss", CURVE),
+    "a key under a set's name": (epochs("epoch @\ncoco_test.ber: 0.@5"), "ber", CURVE),
+    "one loss twice in a hundredth of an epoch": (
+        "".join(f"{{'loss': {loss}, 'epoch': 0.0{n // 2}}}\n" for n, loss in enumerate([0.9, 0.8, 0.7, 0.6, 0.5, 0.5])),
+        "loss",
+        [0.9, 0.8, 0.7, 0.6, 0.5, 0.5],
+    ),
     "AUROC": (epochs("epoch @ val AUROC 0.@5"), "val_auc", CURVE),
     "a label in Chinese": (epochs("第@轮 验证准确率: 0.@5"), "val_acc", CURVE),
 }
@@ -78,6 +85,19 @@ def test_a_name_finds_its_series(tmp_path, text, typed, expected):
 def test_a_line_that_runs_into_the_next_ones_timestamp(stamp):
     lines = [f"{stamp}INFO step {n} loss: {n}.25" + "\n" * (n % 100 != 1) for n in range(400)]
     assert points("".join(lines), "step") == {"loss": [(n + 0.25, n) for n in range(400)]}
+
+
+@pytest.mark.parametrize(
+    ("text", "typed", "said"),
+    [
+        (epochs("epoch @ test loss 0.@5\nNew best! val loss 0.@5"), "val_loss", "best-so-far"),
+        (epochs("epoch @ train loss 0.@5\nNew best! val loss 0.@5"), "val_loss", None),
+        (epochs("epoch @ rmse 0.00@5") + "wandb:  rmse 0.00353\n", "rmse", None),
+    ],
+)
+def test_a_warning_comes_only_where_another_figure_may_be_meant(tmp_path, text, typed, said):
+    (tmp_path / "train.log").write_bytes(as_bytes(text))
+    assert [said in warning for warning in scrape(tmp_path / "train.log").other_readings(typed)] == [True] * bool(said)
 
 
 def test_a_sweep_that_scores_the_batches_goes_on_beside_their_average():

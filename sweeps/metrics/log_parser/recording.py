@@ -86,7 +86,9 @@ class Recorder:
         if moment == (-1, -1) or (says.step is None and (track.is_varied or template.constants)):
             return False
         # Ranks repeat each other from the start. Otherwise a line with no counter may just have the same value again.
-        may_repeat = says.is_counted or track.has_repeats or track.lines < _LINES_WITHOUT_REPEAT
+        # So may one whose epoch is a rounded fraction.
+        may_repeat = says.step is not None or (says.is_counted and isinstance(moment[0], int))
+        may_repeat = may_repeat or track.has_repeats or track.lines < _LINES_WITHOUT_REPEAT
         if may_repeat and track.has_said(template, numbers, moment):
             track.has_repeats = True
             return True
