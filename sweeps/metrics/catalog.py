@@ -340,6 +340,7 @@ def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:
     for among, fits in product((curves, [entry for entry in entries if entry.is_record]), _readings(metric)):
         if found := list(filter(fits, among)):
             found = [_whole(entry, entries, metric) for entry in _preferred(found, metric)]
+            found = [entry for entry in found if not (entry.part and any(_sums_up(one, entry) for one in found[:20]))]
             found.sort(key=lambda entry: (entry.place == CONSOLE, entry.place), reverse=True)
             names = {entry.local_name: entry.name for entry in found}  # of the same series twice, the earlier source
             return [entry.name for entry in entries if entry.name in names.values()]

@@ -66,6 +66,11 @@ MEANT = {
         "loss",
         [0.9, 0.8, 0.7, 0.6, 0.5, 0.5],
     ),
+    "the whole beside its classes": (
+        epochs("Epoch @ [1/9] acc 0.9\naccuracy: 0.@5\nclass: 0 acc: 0.8\nclass: 1 acc: 0.7"),
+        "acc",
+        CURVE,
+    ),
     "AUROC": (epochs("epoch @ val AUROC 0.@5"), "val_auc", CURVE),
     "a label in Chinese": (epochs("第@轮 验证准确率: 0.@5"), "val_acc", CURVE),
 }
