@@ -12,6 +12,7 @@ from sweeps.metrics.vocabulary import (
     HELD_OUT,
     PHASES,
     SAME_WORDS,
+    SHORT_NAMES,
     is_incidental,
     is_loss,
     is_metric,
@@ -31,7 +32,9 @@ _AS_IN_A_FILE = re.compile(r"^metrics/(.+?)(?:\(b\))?$")  # Ultralytics prints `
 _TOP = re.compile(r"top[_-]?(\d)(?:_acc(?:uracy)?)?$|acc(?:uracy)?[@_]?(?:top)?(\d)$")
 _IDLE = re.compile(r"(?<!per)_(?:value|during|epoch)$|(?<=dice)_coef[a-z]*")
 _SAVES = re.compile(r"(?i)\bsav(?:e|ed|ing)\b.*\d\.\d")
-_WHOLE = re.compile(r"^(?:avg|ave|average|mean|total|overall|epoch)_|^平均_?|[_/](?:avg|mean|total)$")
+_WHOLE = re.compile(r"^(?:avg|ave|average|mean|total|overall|epoch)[_-]|^平均_?|[_/-](?:avg|mean|total)$")
+_AN_ERROR = re.compile(r"^(r?m[as]e|l[12]|b?ce|nll)_loss$|^loss_(r?m[as]e|l[12]|b?ce|nll)$")  # `dice_loss` is no Dice
+_SPELT_OUT = re.compile(rf"\b(?:{'|'.join(SHORT_NAMES)})\b")
 _METERS = re.compile(r"(?i)\baveraged\b|\btime:? +[\d.]+ ?\( *[\d.]+\)")
 _COCO = re.compile(r"average_precision_ap@iou_0\.(50|75|50_0\.95)_area_all_maxdets_1000?")
 _UNWANTED = re.compile(r"[^\w@/.+%\U000f0000-\U0010ffff-]+")  # the last range marks numbers in a skeleton
@@ -203,6 +206,7 @@ def _letters(label: str) -> str:
 def _plainly(label: str) -> list[str]:
     """Its words, without those that add nothing: `f1_score` is `f1`, and `loss_epoch` is `loss`."""
     said = [SAME_WORDS.get(word, word) for word in words(_TOP.sub(r"top\1\2", _IDLE.sub("", label)))]
+    said = _SPELT_OUT.sub(lambda found: SHORT_NAMES[found[0]], " ".join(said)).split()
     return [word for before, word in pairwise(["", *said]) if word != "score" or not is_metric(before)]
 
 
@@ -218,7 +222,7 @@ def is_whole_of(one: str, other: str) -> bool:
 def _cores(label: str) -> list[str]:
     """`reward` of `rollout/reward` or `head.reward`, and of `avg_reward` or `critic/reward/mean`."""
     whole = _WHOLE.sub("", _IDLE.sub("", label))
-    return [whole, _PATH_BEFORE.sub("", label), _PATH_BEFORE.sub("", whole)]
+    return [whole, _AN_ERROR.sub(r"\1\2", whole), _PATH_BEFORE.sub("", label), _PATH_BEFORE.sub("", whole)]
 
 
 def _ends_in(entry: SeriesEntry, label: str, said: Callable[[str], Sequence[str]] = _plainly) -> bool:
@@ -272,6 +276,7 @@ def _readings(metric: str) -> list[Callable[[SeriesEntry], bool]]:
         lambda entry: entry.is_printed_as(_AS_IN_A_FILE.sub(r"\1", asked)),
         lambda entry: near_phase(entry) and entry.is_spoken and _ends_in(entry, label),
         lambda entry: near_phase(entry) and only_ends_in(entry, label),
+        lambda entry: near_phase(entry) and (plain, _plainly(entry.label)) in ((["acc"], ["top1"]), (["loss"], [])),
         lambda entry: _letters(asked) in map(_letters, entry.other_names),
     ]
 
@@ -328,9 +333,12 @@ def _sums_up(one: SeriesEntry, batches: SeriesEntry) -> bool:
     """In other words than theirs, or with no word of the phase. `_preferred` has seen to the same words."""
     if one.part or one.place != batches.place or one.is_crowded or one.is_early or one.is_recap or one.is_of_saving:
         return False
-    if one.phase != batches.phase:
-        return not one.phase and one.follows == batches.phase and is_whole_of(one.label, batches.label)
-    return one.label != batches.label and is_whole_of(one.label, batches.label)
+    if not is_whole_of(one.label, batches.label):
+        return False
+    if one.phase == batches.phase:
+        return one.label != batches.label
+    phases = {one.phase or one.follows, batches.phase}
+    return len(phases) == 1 or phases == {"valid", "eval"} or (phases == {None, "train"} and is_loss(batches.label))
 
 
 def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:

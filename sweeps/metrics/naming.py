@@ -77,6 +77,8 @@ def other_readings(
         )
     if only_ends_in(own, split_label(metric)[1]) and not own.is_printed_as(metric):
         warnings.append(f"{metric!r} is taken for {name}, whose label only ends in those words")
+    if not own.label and split_label(metric)[1] == "loss" and not own.part:
+        warnings.append(f"{metric!r} is taken for {name}, whose lines do not say what they measure")
     if split_label(metric)[0] == "train" and not own.phase and not is_loss(own.label):
         warnings.append(f"{metric!r} is taken for {name}, whose lines do not say that they are of training")
     return warnings
@@ -90,7 +92,7 @@ def _agree(one: float, other: float) -> bool:
 
 def _gives_way(other: SeriesEntry, own: SeriesEntry, known: Collection[str]) -> bool:
     """Whether it is plainly the lesser of the two: a first check, a line about saving, or the other's batches."""
-    if own.is_counted and (other.is_early or (other.is_of_saving and own.namesake)):
+    if own.is_counted and (other.is_early or (other.is_of_saving and not own.is_of_saving)):
         return True
     return bool(own.phase) and (other.summary == own.name or (other.is_of_a_meter and other.average in known))
 

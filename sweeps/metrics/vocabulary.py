@@ -41,6 +41,15 @@ BEST_WORDS = word_set("best highest lowest 最佳 最好 最优")
 SAME_WORDS = {"accuracy": "acc", "perplexity": "ppl", "average": "avg", "mean": "avg", "precision": "prec"}
 SAME_WORDS |= {"rewards": "reward", "returns": "return", "losses": "loss", "accuracies": "acc"}
 SAME_WORDS |= {"auroc": "auc", "损失": "loss", "准确率": "acc"}
+SHORT_NAMES = {  # of phrases, once their words are those above
+    "root avg squared error": "rmse",
+    "avg squared error": "mse",
+    "avg absolute error": "mae",
+    "word error rate": "wer",
+    "avg iou": "miou",
+    "roc auc": "auc",
+    "auc roc": "auc",
+}
 
 _RESULT_WORDS = word_set("result value y output quality latency regret utility profit distance residual")
 

@@ -147,7 +147,8 @@ def test_each_line_is_seen_at_once_and_streams_do_not_mix():
         ("loss", ["loss"]),
         ("test/loss", ["test/average_loss"]),
         ("test/acc1", []),
-        ("acc", []),
+        ("acc", ["train/acc1", "valid/acc1"]),
+        ("acc5", []),
     ],
 )
 def test_what_a_name_means(asked, found):

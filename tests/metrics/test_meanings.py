@@ -4,7 +4,7 @@ import pytest
 
 from sweeps.metrics import scrape
 from sweeps.metrics.naming import contenders
-from tests.metrics.reading import as_bytes, points
+from tests.metrics.reading import as_bytes, points, read
 
 BAR = "100%|###| 9/9 [00:01<00:00, 2.0it/s"
 COCO = (
@@ -71,6 +71,31 @@ MEANT = {
         "acc",
         CURVE,
     ),
+    "an average with a hyphen": (epochs("Epoch @ [1/9] loss 0.9\nEpoch @ avg-loss 0.@5"), "loss", CURVE),
+    "an error that is called a loss": (epochs("Epoch @ val MAE loss 0.@5"), "val_mae", CURVE),
+    "the training loss under a bar": (
+        epochs(f"Epoch @: {BAR}, loss=0.9]\nTrain loss 0.@5 Val loss 0.8"),
+        "loss",
+        CURVE,
+    ),
+    "the validation under a bar called eval": (
+        epochs(f"Epoch @\nEval: {BAR}, loss=0.9]\nVal loss 0.@5"),
+        "eval_loss",
+        CURVE,
+    ),
+    "remarks after rows": (
+        "Epoch  Val Acc  Time\n1  0.15  9s  <- best\n2  0.25  9s\n3  0.35  9s  saved\n",
+        "val_acc",
+        CURVE,
+    ),
+    "marks in cells": (
+        "| Epoch | Acc | Note |\n| 1 | 0.15 | ✓ |\n| 2 | 0.25 ★ | |\n| 3 | 0.35 | new best |\n",
+        "acc",
+        CURVE,
+    ),
+    "a name spelt out": (epochs("epoch @ val mean absolute error 0.@5"), "val_mae", CURVE),
+    "ROC-AUC beside PR-AUC": (epochs("epoch @ val ROC-AUC 0.@5 | val PR-AUC 0.9"), "val_auc", CURVE),
+    "top-1 for accuracy": (epochs("epoch @ val top1 0.@5 top5 0.9"), "val_acc", CURVE),
     "AUROC": (epochs("epoch @ val AUROC 0.@5"), "val_auc", CURVE),
     "a label in Chinese": (epochs("第@轮 验证准确率: 0.@5"), "val_acc", CURVE),
 }
@@ -97,12 +122,21 @@ def test_a_line_that_runs_into_the_next_ones_timestamp(stamp):
     [
         (epochs("epoch @ test loss 0.@5\nNew best! val loss 0.@5"), "val_loss", "best-so-far"),
         (epochs("epoch @ train loss 0.@5\nNew best! val loss 0.@5"), "val_loss", None),
+        (epochs("epoch @ train=0.9 val=0.@5"), "val_loss", "do not say what"),
+        (epochs("epoch @ val_acc 0.@5") + "Checkpoint saved | val_acc=0.25\n", "val_acc", None),
+        (epochs("epoch @ val_acc 0.@5") + "Best epoch: 2 (val_acc: 0.25)\n", "val_acc", None),
         (epochs("epoch @ rmse 0.00@5") + "wandb:  rmse 0.00353\n", "rmse", None),
     ],
 )
 def test_a_warning_comes_only_where_another_figure_may_be_meant(tmp_path, text, typed, said):
     (tmp_path / "train.log").write_bytes(as_bytes(text))
     assert [said in warning for warning in scrape(tmp_path / "train.log").other_readings(typed)] == [True] * bool(said)
+
+
+def test_rows_under_a_column_called_metric_do_not_look_alike():
+    assert (
+        read(epochs("Step @\n| Metric | Train | Val |\n| Loss | 0.9 | 0.@5 |\n| Acc | 0.8 | 0.7 |"))[0].warnings == []
+    )
 
 
 def test_a_sweep_that_scores_the_batches_goes_on_beside_their_average():

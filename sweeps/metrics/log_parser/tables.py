@@ -13,6 +13,10 @@ _BORDER = re.compile(f"[{_BORDERS}]")
 RULE = re.compile(r"[\s|+:=_*~#\u2500-\u257f-]{3,}")
 _BRACKETED = re.compile(r"\[[^\[\]]*\]")
 _WIDE_GAP = re.compile(r"\s*\t\s*|\s{2,}")
+_SIGN = r"[*\u2190-\u21ff\u2600-\u27bf\u2b50\ufe0f\U0001f000-\U0001faff]"  # arrows, stars and ticks
+_REMARK = re.compile(
+    rf"(?i)(?<! )(?:[ (\[]|<-+|{_SIGN})*(?:(?:new )?best|saved|improved|{_SIGN})(?:[ !)\]]|{_SIGN})*(?=$|[{_BORDERS}])"
+)
 _VALUE = re.compile(
     rf"(?:{ANY}(?: ?/ ?{ANY})? ?(?:%|[A-Za-z]{{1,3}})?(?: ?(?:±|\+-|\+/-) ?{ANY}| ?\({ANY}%?\))?"
     rf"|{STAMP}+|{OPAQUE})[ *:]*"
@@ -85,7 +89,9 @@ def as_header(text: str) -> tuple[Cells, ...]:
 
 def as_row(text: str) -> Cells:
     """The cells of a line that is all values, but for a title or a phase."""
-    for cells in _splits(_LOOSE_UNIT.sub("", text)):
+    if len(text) < 1000 and (first := MARK.search(text)):  # `1.5  s  <- best`
+        text = text[: first.start()] + _REMARK.sub("", _LOOSE_UNIT.sub("", text[first.start() :]))
+    for cells in _splits(text):
         wordy = [cell for cell in cells if not _VALUE.fullmatch(cell)]
         numbers = sum(bool(MARK.match(cell)) for cell in cells)
         if (
@@ -151,7 +157,7 @@ def read_row(columns: Cells, cells: Cells) -> Statement:
         row.part = "class" + pairs.pop(0)[1]
     if is_metric(title) and len(cells) == 2 and not phase_in(columns[1]):
         pairs = [(title, cell) for _, cell in pairs]
-    elif is_metric(title) and not any(map(is_metric, columns)):
+    elif is_metric(title) and not any(map(is_metric, columns[1:])):
         pairs = [(f"{column} {title}" if phase_in(column) else f"{title} {column}", cell) for column, cell in pairs]
     elif is_metric(title) and len(decimals := [cell for _, cell in pairs if is_decimal(cell[:1] or " ")]) == 1:
         pairs = [(title, decimals[0])]  # `accuracy`, under the column of another metric

@@ -82,6 +82,7 @@ class Template:
             says = tables.read_row(columns, self.row)
             says.rank = self.says.rank
             self.rows[columns] = replace(self, says=says, row=(), rows={}, shape=None, is_settings=False, heading=None)
+            self.rows[columns].is_record &= not says.is_counted  # `best` is a remark on an epoch's usual row
         return self.rows[columns]
 
 
@@ -154,6 +155,7 @@ def _read(template: Template, text: str) -> None:
     template.is_record = any(map(_RECORD.fullmatch, says.head)) or (
         bool(says.fields) and says.fields[0].is_metric and (says.fields[0].is_record or bool(_SAVING.match(text)))
     )
+    template.is_record |= bool(says.fields) and says.fields[0].label in ("best_epoch", "best_step", "best_iteration")
     if text.rstrip().endswith(":"):
         label = read_gap(text[-100:]).label
         is_wrapped = bool(label) and (bool(bar) or text.startswith(WRAPPED))
