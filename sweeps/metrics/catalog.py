@@ -29,7 +29,7 @@ _LEADING_ZERO = re.compile(r"(?<!\d)0(?=\.)")
 _ASIDE = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _PATH_BEFORE = re.compile(r".*(?:/|[a-z]\.(?=[a-z]))")
 _AS_IN_A_FILE = re.compile(r"^metrics/(.+?)(?:\(b\))?$")  # Ultralytics prints `mAP50` for `metrics/mAP50(B)`
-_TOP = re.compile(r"top[_-]?(\d)(?:_acc(?:uracy)?)?$|acc(?:uracy)?[@_]?(?:top)?(\d)$")
+_TOP = re.compile(r"top[_-]?(\d)(?:_acc(?:uracy)?)?$|acc(?:uracy)?[@_]?(?:top[_-]?)?(\d)$")
 _IDLE = re.compile(r"(?<!per)_(?:value|during|epoch)$|(?<=dice)_coef[a-z]*")
 _SAVES = re.compile(r"(?i)\bsav(?:e|ed|ing)\b.*\d\.\d")
 _WHOLE = re.compile(r"^(?:avg|ave|average|mean|total|overall|epoch)[_-]|^平均_?|[_/-](?:avg|mean|total)$")
@@ -293,6 +293,9 @@ def _preferred(found: list[SeriesEntry], metric: str) -> list[SeriesEntry]:
     """Several that remain are ambiguous."""
     # A line that announces a record comes only in some trials, so it must not make a name ambiguous.
     found = [entry for entry in found if not entry.is_record] or found
+    wholes = {entry.label for entry in found if entry.phase in HELD_OUT and not entry.part}
+    # Nor do the rows of classes, under the whole set's figure.
+    found = [one for one in found if one.part in ("", "batch", "bar") or one.label not in wholes]
     as_printed = [entry for entry in found if entry.is_printed_as(metric)]
     if as_printed and not any(entry.phase for entry in as_printed):
         found = as_printed  # `loss` beside `val_loss`

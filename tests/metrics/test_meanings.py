@@ -96,6 +96,13 @@ MEANT = {
     "a name spelt out": (epochs("epoch @ val mean absolute error 0.@5"), "val_mae", CURVE),
     "ROC-AUC beside PR-AUC": (epochs("epoch @ val ROC-AUC 0.@5 | val PR-AUC 0.9"), "val_auc", CURVE),
     "top-1 for accuracy": (epochs("epoch @ val top1 0.@5 top5 0.9"), "val_acc", CURVE),
+    "a table of classes under the whole": (
+        epochs(
+            "step @ loss 0.9\nEvaluation results:\n| AP | AP50 |\n| 0.@5 | 0.9 |\nstep @1 loss 0.8\n| name | AP | AR |\n| cat | 0.8 | 0.7 |"
+        ),
+        "AP",
+        CURVE,
+    ),
     "AUROC": (epochs("epoch @ val AUROC 0.@5"), "val_auc", CURVE),
     "a label in Chinese": (epochs("第@轮 验证准确率: 0.@5"), "val_acc", CURVE),
 }
@@ -125,6 +132,7 @@ def test_a_line_that_runs_into_the_next_ones_timestamp(stamp):
         (epochs("epoch @ train=0.9 val=0.@5"), "val_loss", "do not say what"),
         (epochs("epoch @ val_acc 0.@5") + "Checkpoint saved | val_acc=0.25\n", "val_acc", None),
         (epochs("epoch @ val_acc 0.@5") + "Best epoch: 2 (val_acc: 0.25)\n", "val_acc", None),
+        (epochs("[val] epoch @ accuracy_top-1: 0.@5"), "val_top1", None),
         (epochs("epoch @ rmse 0.00@5") + "wandb:  rmse 0.00353\n", "rmse", None),
     ],
 )
@@ -137,6 +145,10 @@ def test_rows_under_a_column_called_metric_do_not_look_alike():
     assert (
         read(epochs("Step @\n| Metric | Train | Val |\n| Loss | 0.9 | 0.@5 |\n| Acc | 0.8 | 0.7 |"))[0].warnings == []
     )
+
+
+def test_a_counter_of_timings_may_start_again():
+    assert read(epochs("Done 1/9. Eval: 0.0@ s/iter\nDone 8/9. Eval: 0.0@5 s/iter"))[0].warnings == []
 
 
 def test_a_sweep_that_scores_the_batches_goes_on_beside_their_average():

@@ -56,6 +56,7 @@ class Field:
         return (
             is_decimal(self.mark)
             and self.phase in HELD_OUT
+            and "/" not in (self.unit or "")
             and not (is_setting(self.label) or is_incidental(self.label))
         )
 
