@@ -75,6 +75,7 @@ class SeriesEntry:
     has_encore: bool = False  # it had one value in each epoch, and then more after the last
     is_crowded: bool = False  # it has had many values at one epoch and step
     summary: str = ""  # the series that then had one
+    has_recurred: bool = False  # its line has come twice
     follows: str | None = None  # the phase of the batches that its first line came under
 
     @property
@@ -179,6 +180,10 @@ class Catalog:
 
     def note_recurring(self, entry: SeriesEntry) -> None:
         entry.is_early = False
+        self._matches.clear()
+
+    def note_second_line(self, entry: SeriesEntry) -> None:
+        entry.has_recurred = True
         self._matches.clear()
 
     def note_summary(self, entry: SeriesEntry, summary: SeriesEntry) -> None:
@@ -336,7 +341,8 @@ def _sums_up(one: SeriesEntry, batches: SeriesEntry) -> bool:
     """In other words than theirs, or with no word of the phase. `_preferred` has seen to the same words."""
     if one.part or one.place != batches.place or one.is_crowded or one.is_early or one.is_recap or one.is_of_saving:
         return False
-    if not is_whole_of(one.label, batches.label):
+    is_closing = not (one.has_recurred or (one.is_counted and "{" not in one.example))  # the mean of a whole run
+    if not is_whole_of(one.label, batches.label) or (is_closing and batches.phase not in HELD_OUT):
         return False
     if one.phase == batches.phase:
         return one.label != batches.label

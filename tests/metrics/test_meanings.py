@@ -98,10 +98,22 @@ MEANT = {
     "top-1 for accuracy": (epochs("epoch @ val top1 0.@5 top5 0.9"), "val_acc", CURVE),
     "a table of classes under the whole": (
         epochs(
-            "step @ loss 0.9\nEvaluation results:\n| AP | AP50 |\n| 0.@5 | 0.9 |\nstep @1 loss 0.8\n| name | AP | AR |\n| cat | 0.8 | 0.7 |"
+            "step @ loss 0.9\nEvaluation results:\n| AP | AP50 |\n| 0.@5 | 0.9 |\n"
+            "step @1 loss 0.8\n| name | AP | AR |\n| cat | 0.8 | 0.7 |"
         ),
         "AP",
         CURVE,
+    ),
+    "batches before the whole run's mean": (
+        epochs("epoch 1 [@/9] loss 0.@5") + "{'train_loss': 0.9, 'epoch': 1.0}\n",
+        "loss",
+        CURVE,
+    ),
+    "many steps in a rounded epoch before that mean": (
+        "".join(f"{{'loss': {n}.5, 'epoch': 0.{n // 12}}}\n" for n in range(30))
+        + "{'train_loss': 0.9, 'epoch': 1.0}\n",
+        "loss",
+        [n + 0.5 for n in range(30)],
     ),
     "AUROC": (epochs("epoch @ val AUROC 0.@5"), "val_auc", CURVE),
     "a label in Chinese": (epochs("第@轮 验证准确率: 0.@5"), "val_acc", CURVE),

@@ -51,6 +51,9 @@ class Recorder:
         track.recent.append((moment, template, numbers))
         track.lines += 1
         state = self._state
+        if track.lines == 2:
+            for recurring in filter(None, track.entries.values()):
+                state.catalog.note_second_line(recurring)
         plain, others, losses, is_metric, hides_nan = plan
         out = state.observations
         for name, index in plain:
