@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from sweeps.api.options import Options
+from sweeps.api.running import schedulers, warm_starts
 from sweeps.controller.status import Callback
 from sweeps.core.job import Job
 from sweeps.core.trial import TrialRecord
@@ -12,12 +14,6 @@ from sweeps.execution.gpus import find_gpus
 from sweeps.jobs.build import check_program, locally, make_job, possible_needs
 from sweeps.jobs.loaded import LoadedSweep
 from sweeps.jobs.secrets import revealed_unless_secret
-
-if TYPE_CHECKING:
-    pass
-
-from sweeps.api.options import Options
-from sweeps.api.running import schedulers, warm_starts
 
 DRY_RUN_TRIALS = 200
 
@@ -55,7 +51,11 @@ def estimate(loaded: LoadedSweep, options: Options) -> dict[str, float] | None:
     history = _history(sweep, options, Callback())
     earlier = [record for _, records in warm_starts(sweep, options) for record in records]
     gpus = max(one.gpus * one.nodes for one in possible_needs(sweep, _has_gpus(sweep)))
-    return estimate_cost(sweep, history, earlier, Search(sweep, history).planned(), gpus, options.parallel or 1)
+    search = Search(sweep, history)
+    planned = search.planned()
+    if all(record.outcome for record in history) and not search.propose():  # out of patience, say
+        return {"seconds": 0.0, "gpu_hours": 0.0}
+    return estimate_cost(sweep, history, earlier, planned, gpus, options.parallel or 1)
 
 
 def planned_trials(planned: Sequence[tuple[dict[str, Any], Job]]) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sweeps.core.job import METRICS_FILE, OUTPUT_FILE
+from sweeps.core.objective import MEASURED
 from sweeps.core.trial import TrialRecord, owners_of_folders
 from sweeps.definition import ranking
 from sweeps.definition.sweep import Sweep
@@ -21,6 +22,7 @@ class Cleaner:
         self._hopeless: list[TrialRecord] = []
         self._results: dict[Hashable, list[TrialRecord]] = defaultdict(list)
         self._cleaned: set[int] = set()
+        self._reported: set[str] = set(MEASURED)
         for record in owners_of_folders(history):
             self.finished(record)
 
@@ -28,6 +30,7 @@ class Cleaner:
         sweep = self._sweep
         if sweep.disk.keep_best is None or record.kind == "imported" or record.rivals:  # once scored, the last may win
             return
+        self._reported.update(record.values)
         is_taken_over = (record.outcome == "interrupted" or record.superseded) and (
             sweep.on_retry == "resume" or sweep.resume
         )
@@ -43,6 +46,8 @@ class Cleaner:
         for record in self._hopeless:
             self._clean(record)
         self._hopeless = []
+        # A name that no trial has reported may be misspelt, and once it is mended any of them may win.
+        trust_results &= all(other.metric in self._reported for other in self._sweep.other_metrics)
         for records in self._results.values() if trust_results else ():
             kept = self._kept(records)
             for record in records:

@@ -6,9 +6,12 @@ import pytest
 
 from sweeps import SpecError, SweepError
 from sweeps.analysis.doubts import Doubt
+from sweeps.api.options import Options
+from sweeps.api.planning import estimate
 from sweeps.controller.reporter import status_of
 from sweeps.controller.status import Status
 from sweeps.core.events import Finished, Point, Progress
+from sweeps.sweep_file.load import load_spec
 from tests.controller.conftest import completing, outcomes, x_of
 
 
@@ -283,3 +286,15 @@ def test_no_checkpoint_goes_on_after_an_accepted_change(drive):
     drive(stop=stop, space={"wd": 0.1, "x": [1, 2]}, **keys)
     _, stopped, again = drive(space={"wd": 0.9, "x": [1, 2]}, accept=True, **keys).records
     assert (again.retry_of, again.folder == stopped.folder) == (1, False)
+
+
+def test_no_result_loses_its_files_to_a_misspelt_requirement(drive):
+    with pytest.raises(SpecError, match="No trial has a value"):
+        drive(saving(x_of), require=["accc > 0.5"], disk={"keep_best": 1, "bulky": "1 KB"})
+    assert len(with_weights(drive)) == 3
+
+
+def test_a_sweep_that_is_out_of_patience_has_nothing_left_to_cost(drive):
+    drive(budget={"patience": 1})
+    options = Options(results=drive.folder.parent)
+    assert len(drive.stored().records) < 4 and estimate(load_spec(drive.keys), options)["seconds"] == 0
