@@ -12,6 +12,7 @@ from pathlib import Path
 TRIAL_MARK = "SWEEP_PROCESS_MARK"  # in the environment of every process of one trial
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _PR_SET_CHILD_SUBREAPER = 36
+_FILTERS = b"tee cat grep sed awk gawk mawk tr cut ts".split()
 
 
 def python_calling(module: str, *arguments: object) -> list[str]:
@@ -107,6 +108,14 @@ def any_handles_term(pids: Iterable[int]) -> bool:
             if not caught or int(caught[0], 16) >> (signal.SIGTERM - 1) & 1:
                 return True
     return sys.platform != "linux"
+
+
+def is_filter(pid: int) -> bool:
+    """Such as the `tee` after a trainer. It ends with its input, and a trainer that prints without it dies unsaved."""
+    with contextlib.suppress(OSError):
+        name = Path(f"/proc/{pid}/comm").read_bytes().strip()
+        return name in _FILTERS and os.readlink(f"/proc/{pid}/fd/0").startswith("pipe:")
+    return False
 
 
 def is_alive(pid: int) -> bool:

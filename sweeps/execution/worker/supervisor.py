@@ -225,7 +225,8 @@ class _Run:
     def _end_tree(self, tree: set[int]) -> int:
         """Returns how many processes would not end."""
         if tree:
-            processes.signal_all(sorted(tree), signal.SIGTERM if self._grace else signal.SIGKILL)
+            first = [pid for pid in sorted(tree) if not (self._grace and processes.is_filter(pid))]
+            processes.signal_all(first, signal.SIGTERM if self._grace else signal.SIGKILL)
             processes.thaw(self._pid, tree)
         since = self._clock()
         while self._tree_lives():
