@@ -16,6 +16,7 @@ from sweeps.core.job import METRICS_FILE, Job
 from sweeps.definition.sweep import Sweep
 from sweeps.execution.worker import folders
 from sweeps.execution.worker.evidence_files import NOT_ENTERED, NOT_OUTPUT
+from sweeps.execution.worker.scripts import Redirect
 from sweeps.preflight import check_guard
 
 # What is past these limits is linked instead, and can only be read.
@@ -67,7 +68,7 @@ class Sandbox:
 
     def restore(self, paths: Iterable[str]) -> None:
         """Makes these files what they are in the user's workdir."""
-        for path in (path for path in paths if not os.path.isabs(path)):
+        for path in (path for path in paths if not path.startswith(("/", "${"))):
             target = self.copy / path
             if not target.parent.resolve().is_relative_to(self._root):  # through a link, it is the user's own
                 continue
@@ -105,6 +106,7 @@ class Sandbox:
 
     def _copy_tree(self, top: str) -> None:
         files, size, waiting = 0, 0, [(top, _entries(top, _MOST_LINKS))]
+        redirect = Redirect(self.workdir, self.copy)
         for folder, entries in waiting:
             # A folder of more entries than that still gets what the command names.
             named = (os.path.join(folder, re.split(r"[=/]", word.rpartition("=")[2])[0]) for word in self._command)
@@ -119,7 +121,7 @@ class Sandbox:
                         os.mkdir(target)
                         waiting.append((path, inside))
                     elif files < _MOST_FILES and size < _MOST_BYTES and _is_small(path):
-                        size += os.path.getsize(shutil.copy2(path, target))
+                        size += redirect.copy(Path(path), Path(target)).stat().st_size
                     else:
                         os.symlink(path, target)
                         if os.path.isfile(path):

@@ -78,9 +78,27 @@ def test_a_mirror_can_be_made_by_hand(project, tmp_path):
     assert (project / "again/workdir/data/set.txt").exists() and not list((project / "again/workdir/out").iterdir())
 
 
-def test_an_absolute_path_in_the_code_is_reported(trials, submit, project):
-    (project / "run.sh").write_text(f"echo x > {project}/out/other; echo loss: 0.5")
-    assert "absolute path" in trials.finished(submit(("sh", "run.sh"))).warnings[0]
+@pytest.mark.parametrize(
+    "script, top",
+    [
+        ("bin/go", '"$(dirname "$(readlink -f "$0")")/.."'),
+        ("a/b/c/d/go.sh", '"$(dirname "$(readlink -f "$0")")/../../../.."'),
+        ("job.sbatch", "{project}"),
+    ],
+)
+def test_a_script_that_finds_the_project_stays_in_the_mirror(trials, submit, project, script, top):
+    (project / script).parent.mkdir(parents=True, exist_ok=True)
+    (project / script).write_text(f"#!/bin/sh\ncd {top.format(project=project)}; echo x > out/model; echo loss: 0.5")
+    (project / script).chmod(0o755)
+    assert trials.finished(job := submit((f"./{script}",))).outcome == "complete"
+    assert [Path(top, "out/model").read_text() for top in (project, f"{job.folder}/workdir")] == ["the user's", "x\n"]
+
+
+def test_an_absolute_path_from_elsewhere_is_reported(trials, submit, project):
+    (project / "place.txt").write_text(str(project))
+    assert (
+        "absolute path" in trials.finished(submit(shell("echo x > $(cat place.txt)/out/x; echo loss: 1"))).warnings[0]
+    )
 
 
 def test_metric_files_and_checkpoints_are_found_among_the_outputs(trials, submit):

@@ -7,17 +7,16 @@ instead, since `Path(__file__).resolve()` and Python's imports would follow a li
 import contextlib
 import itertools
 import os
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from sweeps.core.job import Job
 from sweeps.execution.worker import folders
+from sweeps.execution.worker.scripts import CODE, Redirect, is_code
 
 _OWN_WORKDIR = "workdir"
 _LEVELS_ABOVE = 2  # are mirrored too, for `../data`
-_CODE = (".py", ".sh", ".r", ".R", ".jl", ".lua")
 _MOST_COPIES = 3000
 _LOOK_AT = 200  # entries of a folder, which may hold a million images
 
@@ -34,7 +33,7 @@ def in_own_workdir(job: Job) -> Job:
 
 
 class Mirror:
-    def __init__(self, workdir: str, outputs: Sequence[str], folder: str) -> None:
+    def __init__(self, workdir: str, outputs: Sequence[str], folder: str, command: Sequence[str] = ()) -> None:
         self._workdir = Path(workdir).resolve()
         self._top = [self._workdir, *self._workdir.parents][: _LEVELS_ABOVE + 1][-1]
         self._root = Path(folder, ".mirror")
@@ -42,7 +41,10 @@ class Mirror:
         # Left out as well, or a trainer that walks its folder would find itself without end.
         trial = Path(folder).resolve()
         self._trials = trial if self._workdir.is_relative_to(trial.parent) else trial.parent
-        self._opened = {parent for path in (*self._outputs, self._trials) for parent in path.parents}
+        scripts = filter(is_code, (Path(os.path.normpath(self._workdir / word)) for word in command))
+        scripts = filter(self._is_the_projects, scripts)
+        self._opened = {parent for path in (*self._outputs, self._trials, *scripts) for parent in path.parents}
+        self._redirect = Redirect(workdir, self._mirrored(self._workdir))
         self._made: list[tuple[Path, os.stat_result]] = []
         self._copies = 0
         self._users_before = self._users_outputs()
@@ -72,6 +74,12 @@ class Mirror:
             if stamps != self._users_before[path]
         ]
 
+    def _is_the_projects(self, script: Path) -> bool:
+        """A virtual environment's programs are not, nor is what lies behind a link."""
+        is_installed = (script.parent.parent / "pyvenv.cfg").exists() or (script.parent.parent / "conda-meta").exists()
+        is_inside = script.is_relative_to(self._workdir) and not script.is_relative_to(self._trials)
+        return is_inside and script.parent == script.parent.resolve() and not is_installed
+
     def _mirrored(self, path: Path) -> Path:
         return self._root / path.relative_to(self._top)
 
@@ -87,7 +95,7 @@ class Mirror:
         for path in sorted(paths - self._outputs - {self._trials}):
             if path in self._opened or (is_within and self._copies < _MOST_COPIES and _holds_code(path)):
                 self._fill(path)
-            elif is_within and path.name.endswith(_CODE) and os.access(path, os.R_OK) and path.is_file():
+            elif is_within and is_code(path):
                 self._copy(path)
             elif path.name != "__pycache__":
                 self._link(path)
@@ -95,7 +103,7 @@ class Mirror:
     def _copy(self, path: Path) -> None:
         """Atomically, since another node of the trial may be running the same file."""
         target = self._mirrored(path)
-        os.replace(shutil.copy2(path, target.with_name(f".{os.urandom(8).hex()}")), target)
+        os.replace(self._redirect.copy(path, target.with_name(f".{os.urandom(8).hex()}")), target)
         self._made.append((target, target.lstat()))
         self._copies += 1
 
@@ -135,7 +143,7 @@ def _holds_code(folder: Path) -> bool:
         return False
     inner = [entry for entry in entries if entry.is_dir(follow_symlinks=False)][:20]
     entries += (deeper for entry in inner for deeper in _some_entries(entry, _LOOK_AT))
-    return any(entry.name.endswith(_CODE) for entry in entries)
+    return any(entry.name.endswith(CODE) for entry in entries) or any(map(is_code, entries[:20]))
 
 
 if __name__ == "__main__":  # for running a trial's command by hand, in FOLDER/workdir
