@@ -3,9 +3,10 @@
 import ast
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from sweeps.core.events import Finished
@@ -15,6 +16,8 @@ from sweeps.definition.sweep import Sweep
 from sweeps.jobs.placeholders import placeholders_in
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
+_SHORT_NAMES = {"learning_rate": "lr", "weight_decay": "wd", "batch_size": "bs", "optimizer": "opt", "optim": "opt"}
+_USUAL_HOME = re.compile(r"^(?:(?:optim|optimizer|solver|train|training|trainer|args|params|hparams)\.)+")
 
 
 def logged_params(sweep: Sweep, params: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,6 +29,8 @@ def logged_params(sweep: Sweep, params: Mapping[str, Any], settings: Mapping[str
             continue
         if name := next((name for name in _logged_names(sweep, key) if name in logged), None):
             found[key] = logged[name]
+        elif len(others := _other_names(sweep, key, logged)) == 1:
+            found[key] = logged[others[0]]
     return found
 
 
@@ -65,6 +70,18 @@ def _logged_names(sweep: Sweep, key: str) -> list[str]:
     if last not in ("name", "type") and all(_spelling(other).rpartition(".")[2] != last for other in others):
         names.append(last)
     return names
+
+
+def _other_names(sweep: Sweep, key: str, logged: Iterable[str]) -> list[str]:
+    """Such as `optimizer.learning_rate` for `lr`, unless that is a key in its own right."""
+    known = {_spelling(other) for other in (*sweep.space.parameters, *sweep.base_settings)}
+    wanted = _plainly(_spelling(key))
+    return [name for name in logged if name not in known and _plainly(name) == wanted]
+
+
+@lru_cache(maxsize=4096)
+def _plainly(name: str) -> str:
+    return _SHORT_NAMES.get(name := _USUAL_HOME.sub("", name), name)
 
 
 def _literal(value: Any) -> Any:

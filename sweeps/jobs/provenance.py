@@ -21,8 +21,9 @@ _WHOLE = 1 << 20  # bytes; of a larger file only the size and the start count
 _SCRIPTS = ("py", "sh", "bash", "sbatch", "R", "jl", "js", "lua", "pl", "rb")
 _CONFIGS = ("yaml", "yml", "toml", "gin", "ini", "cfg")
 _MENTION = re.compile(
-    rf"[\w./-]{{1,200}}\.(?:{'|'.join(_SCRIPTS + _CONFIGS)})\b|[\w./-]{{0,200}}(?:conf|param)\w*\.json"
+    rf"[\w./-]{{1,200}}\.(?:{'|'.join(_SCRIPTS + _CONFIGS)})\b|[\w./-]{{0,200}}(?:conf|param)\w*(?:/[\w-]+)?\.json"
 )
+_JOINT = re.compile(r"""["'] ?[,/] ?["']""")  # of a path that is built from parts
 _IMPORT = re.compile(r"(?m)^[ \t]*(?:from +([\w.]+) +import +(\([^)]*|.*)|import +(.*))")
 _MODULE = re.compile(r"(?:^|\s)-m\s+([\w.]+)")
 _HYDRA_APP = re.compile(r"""config_path ?= ?["']([^"']+)["'],\s*config_name ?= ?["']([\w/-]+)""")
@@ -120,7 +121,7 @@ class Provenance:
     def _used_by(self, path: str, text: str) -> Iterator[str]:
         """Paths that it may import or read. Installed packages are not followed."""
         folder = os.path.dirname(path)
-        for word in set(re.findall(r"[\w./-]+", text)):
+        for word in set(re.findall(r"[\w./-]+", f"{text} {_JOINT.sub('/', text)}")):
             if _MENTION.fullmatch(word):
                 yield from (os.path.join(root, word.lstrip("/")) for root in (folder, self._workdir))
         for module in _MODULE.findall(text):

@@ -7,7 +7,18 @@ from typing import Any
 
 from sweeps.core.values import is_number
 from sweeps.metrics.observations import Observation
-from sweeps.metrics.vocabulary import BEST_WORDS, HELD_OUT, PHASES, is_incidental, is_setting, words
+from sweeps.metrics.vocabulary import (
+    BEST_WORDS,
+    HELD_OUT,
+    PHASES,
+    is_better_high,
+    is_incidental,
+    is_metric,
+    is_rate,
+    is_setting,
+    word_set,
+    words,
+)
 
 _OUT_OF = re.compile(r"\b(epoch|ep|round|step|iter|iteration|update|episode)s?\W{0,5}(\d+)\]? ?(?:/|of) ?(\d+)\b")
 _BAR = re.compile(r"(?m)^(epoch|train|)[a-z]*:? *\d+%\|[^|\n]*\| *([1-9]\d*)/(\d+) .*$(?!\n +$)")  # not erased
@@ -22,6 +33,10 @@ _STOPS_EARLY = re.compile(
     r"|(?<!not )converged|(?:\bno|not|n't|without|stopped) (?:\w+ ){0,2}(?:improv|progress|better|gain|decreas)"
     r"|早停|提前|(?:target|goal|threshold|tolerance)[^\n]{0,30}(?:reached|met|hit)|reached[^\n]{0,20}(?:target|goal|threshold)"
 )
+_BREAKS_OFF = re.compile(
+    r"(?m)^.*(?:\w(?:error|exception): |time.?limit|wall.?time|out of time|pre-?empt|abort|interrupt"
+    r"|\bsig(?:term|int|nal)\b|segmentation fault|core dumped).*"
+)
 _RESUMES = re.compile(
     r"\b(?:resum(?:ing|ed)|resume (?:from|training)|restor(?:ing|ed)|continuing from"
     r"|load(?:ing|ed) (?:\w+ )?checkpoint)\b"
@@ -30,16 +45,42 @@ _DENIES = re.compile(r"\b(?:no|not|none|false|scratch|best|pretrained|shards)\b"
 _FOLD = re.compile(r"\b(?:fold|split)\W{0,4}(\d+)\b(?!\.\d)")
 _ALIKE = {"accuracy": "acc", "losses": "loss", "error": "err", "rew": "reward", "perplexity": "ppl"}
 _QUALIFIERS = {*PHASES, *BEST_WORDS, "console", "avg", "mean", "average", "final", "epoch", "step", "ema"}
+_OF_THE_MAIN_RATE = word_set(
+    "lr learning rate base init initial max peak current model train training trainer solver optim optimizer opt adam "
+    "adamw sgd args params charts console"
+)
+_MOST_WATCHED = 4
+
+
+def is_main_rate(name: str) -> bool:
+    """`optimizer.lr` is; `backbone_lr` and `min_lr` are not."""
+    return is_rate(name) and _OF_THE_MAIN_RATE.issuperset(words(name))
+
+
+class _Extreme:
+    """The highest value so far, and how long new ones took to come."""
+
+    __slots__ = ("longest_wait", "value", "waited")
+
+    def __init__(self) -> None:
+        self.value, self.waited, self.longest_wait = -math.inf, 0, 0
+
+    def see(self, value: float) -> None:
+        if value > self.value:
+            self.value, self.waited, self.longest_wait = value, 0, max(self.longest_wait, self.waited)
+        else:
+            self.waited += 1
 
 
 class _Seen:
-    __slots__ = ("count", "first", "first_at", "last", "last_at", "moves", "second")
+    __slots__ = ("count", "first", "first_at", "high", "last", "last_at", "low", "moves", "second")
 
     def __init__(self, first: Observation, at: int) -> None:
         self.first = self.last = first
         self.second: Observation | None = None
         self.first_at = self.last_at = at
         self.count, self.moves = 0, False
+        self.high, self.low = _Extreme(), _Extreme()  # the latter of the negated values
 
 
 class Audit:
@@ -60,6 +101,8 @@ class Audit:
                 seen.second = observation
             seen.last, seen.last_at = observation, at
             seen.count += 1
+            seen.high.see(observation.value)
+            seen.low.see(-observation.value)
             self._count = at + 1
 
     def findings(self, objective: str | None, head: str, tail: str, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -68,6 +111,8 @@ class Audit:
         found = self._extent()
         found["announced"] = _announced(found, head.lower(), tail, settings)
         found["stopped_early"] = bool(_STOPS_EARLY.search(_last_words(tail)))
+        found["broke_off"] = _broke_off(tail)
+        found["waits"], found["rates"] = self._waits(objective), self._rates()
         found["resumed"] = _resumed(head)
         folds = {*_FOLD.findall(head.lower()), *_FOLD.findall(tail)}
         found["folds"] = len(folds) if len(folds) > 1 else 0
@@ -90,6 +135,19 @@ class Audit:
             }
         return {}
 
+    def _waits(self, objective: str | None) -> dict[str, list[int]]:
+        watched = {
+            name: seen.high if is_better_high(name) else seen.low
+            for name, seen in self._series.items()
+            if seen.moves and name != objective and name.partition("/")[0] in HELD_OUT and is_metric(name)
+        }
+        return {name: [best.waited, best.longest_wait] for name, best in list(watched.items())[:_MOST_WATCHED]}
+
+    def _rates(self) -> list[float]:
+        printed = [seen for name, seen in self._series.items() if seen.count > 2 and is_main_rate(name)]
+        rates = [rate for seen in printed for rate in (-seen.low.value, seen.high.value) if math.isfinite(rate)]
+        return [min(rates), max(rates)] if rates else []
+
     def _beside(self, objective: Any) -> dict[str, Any]:
         moving = [
             name
@@ -98,10 +156,10 @@ class Audit:
         ]
         stem, own = _stem(objective), self._series[objective]
         namesakes = [name for name in moving if stem and (stem <= _stem(name) or _stem(name) <= stem) and _stem(name)]
-        if not namesakes:
-            return {"moving": moving[0]} if moving else {}
-        namesake = min(namesakes, key=lambda name: name.partition("/")[0] not in HELD_OUT)
-        other = self._series[namesake]
+        if not moving:
+            return {}
+        namesake = min(namesakes, key=lambda name: name.partition("/")[0] not in HELD_OUT, default="")
+        other = self._series[namesake or moving[0]]
         is_first = own.last_at - other.first_at < (other.last_at - other.first_at) / 10
         return {"moving": moving[0], "namesake": namesake, "scored_first": is_first}
 
@@ -157,6 +215,13 @@ def _last_words(tail: str) -> str:
     counted = [index for index, line in enumerate(lines) if _COUNTED.search(line)]
     start = max(counted[0], counted[-1] - 3) if counted else max(len(lines) - 4, 0)
     return "\n".join(line for line in lines[start:] if not re.search(r"(?:patience|stop\w*)['\"]? ?[=:] ?\S+,", line))
+
+
+def _broke_off(tail: str) -> str:
+    tail = tail[-6000:]
+    counted = [found.end() for found in _COUNTED.finditer(tail)]
+    said = _BREAKS_OFF.findall(tail[tail.rfind("\n", 0, counted[-1]) + 1 :] if counted else tail)
+    return said[-1].strip()[:120] if said else ""
 
 
 def _resumed(head: str) -> str:

@@ -148,7 +148,7 @@ class _Checker:
         if not self._has_time_for(usual):
             return None, f"no time was left for {key}; give a longer --time"
         before = usual if pair[0] == usual.record.params else self._run(pair[0])
-        return verdicts.reaches(key, before, self._run(pair[1]), again, usual)
+        return verdicts.reaches(self._sweep, key, before, self._run(pair[1]), again, usual)
 
     def _resume(self, usual: Run) -> Check:
         if usual.has_failed or not self._has_time_for(usual):

@@ -7,7 +7,7 @@ import os
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,9 +56,11 @@ class Run:
 
     def repeated_in(self, again: "Run") -> "Run":
         """With only the series that an equal run gave exactly again. A speed among the others hides any effect."""
-        alone = (dataclasses.replace(self, series={name: values}) for name, values in self.series.items())
-        exact = (run for run in alone if len(pairs := run.beside(again)) > 2 and all(a == b for a, b in pairs))
-        return dataclasses.replace(self, series={name: values for run in exact for name, values in run.series.items()})
+        pairs = {name: self.only([name]).beside(again) for name in self.series}
+        return self.only([name for name, both in pairs.items() if len(both) > 2 and all(a == b for a, b in both)])
+
+    def only(self, names: Iterable[str]) -> "Run":
+        return dataclasses.replace(self, series={name: self.series[name] for name in names if name in self.series})
 
 
 def usual_settings(sweep: Sweep) -> list[Params]:
@@ -155,6 +157,8 @@ class CheckRunner:
         for seen in read_observations(folder / METRICS_FILE):
             series[seen.series].append(seen.value)
         outside = {path: False for path in finished.evidence.written if _is_outside(path, sandbox)}
+        beside = (path.partition(f"{folder.parent}/")[2] for path in finished.evidence.written)
+        outside |= {f"${{sweep.trial_dir}}/../{path}": False for path in beside if path}
         refused = sandbox.refused(_end_of(str(folder / OUTPUT_FILE)), finished.outcome == "crashed")
         if refused and record.curve and record.outcome == "crashed":  # in effect, the check stopped it
             record.outcome = "pruned"

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from statistics import median
 
 from sweeps.analysis.doubts.base import listed, shown
-from sweeps.analysis.doubts.parameters import is_precise
+from sweeps.analysis.doubts.parameters import is_precise, same_schedule
+from sweeps.analysis.doubts.work import relapses
 from sweeps.core.errors import did_you_mean
 from sweeps.definition.sweep import Sweep
+from sweeps.execution.worker.checkpoints import UNLOADABLE
 from sweeps.jobs.logged_params import agrees
 from sweeps.preflight.check_runs import Run, spelled
 from sweeps.preflight.check_sandbox import UNNAMED
@@ -81,7 +83,7 @@ def about_objective(sweep: Sweep, runs: Sequence[Run]) -> Check:
     return cannot_tell("objective", f"{series} appears, but was {listed(values)} each time")
 
 
-def reaches(key: str, before: Run, after: Run, again: Run | None, usual: Run) -> tuple[bool | None, str]:
+def reaches(sweep: Sweep, key: str, before: Run, after: Run, again: Run | None, usual: Run) -> tuple[bool | None, str]:
     """Whether a parameter takes effect, and why that is said. `again` is a second run of `usual`."""
     given = [run.record.params[key] for run in (before, after)]
     logged = [run.record.evidence.settings[key] for run in (before, after) if key in run.record.evidence.settings]
@@ -90,7 +92,12 @@ def reaches(key: str, before: Run, after: Run, again: Run | None, usual: Run) ->
         return False, f"{key} was given as {listed(given)}, but the trainer reported {shown(logged[0])} both times"
     if after.has_failed:
         return (True, "") if after.record.outcome in ("diverged", "oom") else (None, f"the run for {key} failed")
+    if same_schedule(sweep, [before.record, after.record]):
+        rate = shown(before.record.evidence.rates[1])
+        return False, f"{key} was given as {listed(given)}, but the rate that it printed peaked at {rate} both times"
     pairs, are_whole = before.beside(after), before.is_whole and after.is_whole
+    if again and (exact := usual.repeated_in(again).series.keys()) & set(usual.finished.matches):
+        pairs = before.only(exact).beside(after)  # the rest are gauges of the machine
     if are_whole and list(map(len, before.series.values())) != list(map(len, after.series.values())):
         pairs.append((0, math.inf))  # it sets the length
     if pairs and all(a == b for a, b in pairs):
@@ -160,10 +167,16 @@ def about_resume(paused: Run, resumed: Run | None) -> Check:
     advice = "It must load what it saved in ${sweep.trial_dir}; see `resume.args` and `resume.checkpoint`."
     if resumed.has_failed:
         return Check("resume", False, f"Continuing it ended as {resumed.record.outcome}: {resumed.record.cause}")
+    if failure := next((one for one in resumed.finished.warnings if one.startswith(UNLOADABLE)), None):
+        return Check("resume", False, f"When it was continued, {failure}")
     before, after = paused.record.evidence, resumed.record.evidence
     began_again = None not in (before.first, after.first) and before.first == after.first != before.reached
     if resumed.finished.restarted or began_again:
         return Check("resume", False, f"When it was continued, it began again from nothing. {advice}")
+    if any(relapses(resumed.record)):
+        seen = "it counted on, but its objective was back at the start, as if it had not loaded its weights"
+        _, first, _, following = after.joins[-1]
+        return Check("resume", False, f"{seen.capitalize()}.") if following == first else cannot_tell("resume", seen)
     if paused.is_whole or resumed.series == paused.series:
         return cannot_tell("resume", "it did not begin again, but reported nothing more")
     where = f" from {after.unit} {shown(after.first)}" if after.first is not None else ""

@@ -123,8 +123,10 @@ def test_a_cache_or_a_folder_for_each_run_is_not_shared(work):
     assert not_ok(checked(work, before)) == {}
 
 
-def test_outputs_mends_a_shared_path(work):
-    before = "os.makedirs('ckpt', exist_ok=True); open('ckpt/last.pt', 'w').write('1')"
+@pytest.mark.parametrize("folder", [".", "{work}"])
+def test_outputs_mends_a_shared_path(work, folder):
+    before = f"os.chdir({folder.format(work=work)!r})\n"
+    before += "os.makedirs('ckpt', exist_ok=True); open('ckpt/last.pt', 'w').write('1')"
     assert not_ok(checked(work, before)) == {"outputs": False}
     assert not_ok(checked(work, before, outputs=["ckpt"])) == {}
 
@@ -153,3 +155,27 @@ def test_coarse_values_that_agree_early_on_prove_nothing(work):
         work, "total = 10_000", "time.sleep(0.02); loss = epoch % 7", time=4, space={"lr": [0.1, 0.2], "wd": 0}
     )
     assert found["parameters"]["ok"] is None
+
+
+@pytest.mark.parametrize("each", ["print(f'mfu {random.random()}')", "loss += random.random(); print(f'lr {lr}')"])
+def test_noise_does_not_hide_a_rate_that_is_parsed_and_not_used(work, each):
+    found = checked(work, "print(f'Namespace(lr={lr}, wd={wd})'); lr = 0.02", each.replace("f'", "f'epoch {epoch} "))
+    assert found["parameters"]["ok"] is False and found["parameters"]["message"].startswith("lr")
+
+
+def test_a_file_beside_the_trials_folder_is_shared(work):
+    assert not_ok(checked(work, "open(out + '/../last.pt', 'w').write('1')")) == {"outputs": False}
+
+
+def test_a_trainer_that_cannot_load_its_checkpoint_fails_the_check(work):
+    each = "time.sleep(0.1 if 2 < epoch else 0); open(out + '/e', 'a').write('.')"
+    resume = {"checkpoint": "e", "args": "--load=${sweep.checkpoint}"}
+    found = checked(work, "assert 'load' not in given, 'no such option'", each, resume=resume)["resume"]
+    assert found["ok"] is False and "no such option" in found["message"]
+
+
+def test_a_trainer_that_resumes_its_count_and_not_its_weights(work):
+    before = "if os.path.exists(out + '/e'): first = len(open(out + '/e').read()) + 1"
+    each = "loss = 1 / (epoch - first + 1.3) + lr + wd; time.sleep(0.1 * (2 < epoch)); open(out + '/e', 'a').write('.')"
+    found = checked(work, before, each, resume=True)["resume"]
+    assert found["ok"] is False and "weights" in found["message"]

@@ -11,6 +11,7 @@ from sweeps.core.job import Job
 from sweeps.core.objective import Objective
 from sweeps.execution.worker.evidence_files import changed_files
 from sweeps.execution.worker.run import run_here
+from sweeps.jobs.logged_params import logged_params
 from sweeps.jobs.provenance import Provenance
 from sweeps.sweep_file.load import load_spec
 
@@ -36,6 +37,32 @@ def test_files_are_seen_however_they_are_written(work):
     evidence = seen(work, script)
     assert set(evidence.written) == {"old.pt", "a/b/copy", "moved.bin", f"{work.parent}/theirs.pt"}
     assert evidence.files == 1
+
+
+def test_a_link_to_the_latest_run_is_no_shared_file(work):
+    assert set(seen(work, "mkdir 17; echo 1 > 17/w.pt; ln -s 17 latest; cat latest/w.pt").written) == {"17/w.pt"}
+
+
+def test_a_file_beside_the_trials_folder_is_shared(work):
+    assert set(seen(work, "echo 1 > $OWN/../w.pt; echo 2 > $OWN/w.pt").written) == {"results/s/trials/w.pt"}
+
+
+def test_files_that_the_trainer_names(work):
+    assert seen(work, "echo 1 > best.pt; echo 2 > $(echo ot)her.pt").named == ["best.pt"]
+
+
+@pytest.mark.parametrize(
+    "logged, expected",
+    [
+        ({"optimizer.learning_rate": 1, "Weight decay": 2}, {"lr": 1, "wd": 2}),
+        ({"learning_rate": 1, "lr": 3}, {"lr": 3}),
+        ({"teacher.learning_rate": 1, "min_lr": 1}, {}),
+    ],
+)
+def test_a_setting_may_be_logged_under_its_other_name(logged, expected):
+    spec = {"name": "s", "command": "echo ${args}", "space": {"lr": [0.1, 0.2], "wd": [0.1, 0.2]}}
+    sweep = load_spec(spec | {"objective": {"metric": "loss", "goal": "minimize"}}).sweep
+    assert logged_params(sweep, {"lr": 0.1, "wd": 0.1}, logged) == expected
 
 
 def test_what_others_write_is_not_the_trials(work):
@@ -78,6 +105,14 @@ def test_data_does_not_use_up_the_search(work, monkeypatch):
         ("Namespace(max_steps=900, a=1)\nstep 1 val_loss 0.5\nstep 2 val_loss 0.4", {"announced": [2, 900, "step"]}),
         ("\r 30%|###| 3/10 [00:01<00:02]\nval_loss 0.4", {"announced": [3, 10, "step"]}),
         ("\r 30%|###| 3/10 [00:01<00:02]\r     \rval_loss 0.4", {"announced": []}),
+        ("val loss 0.9\n" + "".join(f"epoch {n} top1 0.{n}\n" for n in (1, 2, 3)), {"scored_first": True}),
+        ("".join(f"epoch {n} lr 0.{4 - n} d_lr 0.9 val_loss 0.{n}\n" for n in (1, 2, 3)), {"rates": [0.1, 0.3]}),
+        ("epoch 1 val_loss 0.5\nOSError: stale\ndone", {"broke_off": "oserror: stale"}),
+        ("OSError: stale\nepoch 1 val_loss 0.5 test error: 0.1", {"broke_off": ""}),
+        (
+            "".join(f"epoch {n} val_loss 0.5 val_acc 0.{acc}\n" for n, acc in enumerate((1, 1, 3, 2, 3))),
+            {"waits": {"valid/acc": [2, 1]}},
+        ),
         ("Fold 1 val_loss 0.5\nFold 2 val_loss 0.4", {"folds": 2}),
         ("val loss 0.9\n" + "".join(f"epoch {n} test loss 0.{9 - n}\n" for n in (1, 2, 3)), {"scored_first": True}),
         ("".join(f"epoch {n} train loss 0.{9 - n}\n" for n in (1, 2, 3)) + "val loss 0.9", {"scored_first": False}),
@@ -94,7 +129,8 @@ def project(work):
     files = {
         "run.sh": 'python train.py "$@"',
         "train.py": "import os, util\nfrom pkg.nets import (\n    resnet,\n)\nCONFIG = 'conf/base.yaml'\n",
-        "util.py": "",
+        "util.py": "NET = HERE / 'conf' / 'net.json'\n",
+        "conf/net.json": "",
         "pkg/nets/resnet.py": "from ..layers import norm\n",
         "pkg/layers.py": "",
         "conf/base.yaml": "defaults:\n  - model: small\n",
@@ -108,12 +144,14 @@ def project(work):
     return lambda: Provenance(load_spec(spec | {"objective": {"metric": "loss", "goal": "minimize"}}))
 
 
-@pytest.mark.parametrize("name", ["train.py", "util.py", "pkg/layers.py", "conf/model/small.yaml", "unused.py"])
+@pytest.mark.parametrize(
+    "name", ["train.py", "util.py", "pkg/layers.py", "conf/model/small.yaml", "conf/net.json", "unused.py"]
+)
 def test_an_edit_shows_in_whatever_the_command_uses(project, work, name):
     provenance = project()
     before, text = provenance.now().code, (work / name).read_text()
     (work / name).write_text(f"{text}# a remark\n")
-    assert provenance.now().code[IMPORTS].split()[0] == before[IMPORTS].split()[0]
+    assert provenance.now().code[IMPORTS].split()[0] == before[IMPORTS].split()[0] or name.endswith(".json")
     time.sleep(0.02)
     (work / name).write_text(f"{text}width: 2\n")
     after = provenance.now().code

@@ -224,3 +224,103 @@ def test_an_unbracketed_winner():
 
 def test_trials_without_a_curve_have_no_length():
     assert kinds([trial(number, curve=[]) for number in range(4)]) == []
+
+
+def test_an_unknown_gauge_does_not_tell_equal_curves_apart():
+    assert kinds([trial(n, falling(0.1), metrics={"mfu": n, "throughput": n}) for n in range(4)]) == ["same_curve"]
+
+
+@pytest.mark.parametrize("effect, expected", [(0, ["same_curve"]), (0.01, [])])
+def test_curves_that_differ_only_by_noise(effect, expected):
+    draw = random.Random(0)
+    curves = [[value + effect * n + draw.gauss(0, 0.003) for value in falling(0.1)] for n in range(4)]
+    assert kinds([trial(n, curve) for n, curve in enumerate(curves)]) == expected
+    others = [trial(n, curve, {"wd": RATES[n]}) for n, curve in enumerate(curves)]
+    assert kinds(others, space={"wd": RATES}) == []
+
+
+@pytest.mark.parametrize(
+    "key, printed, expected",
+    [
+        ("lr", lambda lr: [0.001, 0.05], ["logged_value"]),
+        ("lr", lambda lr: [lr / 50, 2.0], []),
+        ("lr", lambda lr: [0.0, round(lr, 1)], []),
+        ("backbone_lr", lambda lr: [0.001, 0.05], []),
+    ],
+)
+def test_a_schedule_must_follow_the_given_rate(key, printed, expected):
+    records = [trial(n, falling(lr), {key: lr}, {"rates": printed(lr)}) for n, lr in enumerate(RATES)]
+    assert kinds(records, space={key: RATES}) == expected
+
+
+def test_a_run_that_broke_off_is_short_however_late():
+    late = {"announced": [9, 10, "epoch"]}
+    assert kinds([trial(0, falling(1, 5), seen=late)]) == []
+    assert kinds([trial(0, falling(1, 5), seen=late | {"broke_off": "OSError: stale"})]) == ["short_run"]
+    assert kinds([trial(0, seen={"announced": [10, 10, "epoch"], "broke_off": "OSError: stale"})]) == []
+
+
+@pytest.mark.parametrize("longest, expected", [(2, []), (7, ["short_run"])])
+def test_early_stopping_may_watch_another_metric_in_silence(longest, expected):
+    short = trial(0, seen={"announced": [10, 40, "epoch"], "waits": {"valid/acc": [3, 1]}})
+    assert kinds([short, trial(1, seen={"waits": {"valid/acc": [0, longest]}})]) == expected
+
+
+def test_a_file_that_the_trainer_names_is_its_own_however_seldom_it_changes():
+    records = [writing(0, [0, 10], best=9), writing(1, [10, 20], best=19)]
+    for record in records:
+        record.evidence.named.append("best.pt")
+    assert kinds([*records, *(trial(number, seen={"files": 0}) for number in range(2, 8))]) == ["shared_file"]
+
+
+@pytest.mark.parametrize(
+    "key, epochs, expected",
+    [
+        ("batch_size", (1.562, 3.125), ["unequal_work"]),
+        ("batch_size", (0.3906, 0.7812), ["unequal_work"]),
+        ("grad_accum", (1.562, 3.125), ["unequal_work"]),
+        ("grad_accum", (3, 3), []),
+        ("batch_size", (0.5, 0.5), []),
+    ],
+)
+def test_equal_steps_show_in_rounded_epochs(key, epochs, expected):
+    records = [trial(n, [2.0 - n], {key: 8 << n}, {"unit": "epoch", "reached": epochs[n]}) for n in range(2)]
+    assert kinds(records, space={"grad_accum": 2, key: [8, 16]}) == expected
+
+
+def test_accumulation_may_make_up_for_the_batch_size():
+    records = [trial(n, [2.0 - n], {"batch_size": 8 << n}, {"unit": "step", "reached": 100}) for n in range(2)]
+    assert kinds(records, space={"batch_size": [8, 16], "grad_accum": {"expr": "32 // batch_size"}}) == []
+
+
+@pytest.mark.parametrize(
+    "join, expected",
+    [
+        ([4, 0.9, 0.5, 0.88], ["unequal_work"]),
+        ([1, 0.9123, 0.9123, 0.9123], ["unequal_work"]),
+        ([4, 0.9, 0.5, 0.55], []),
+        ([1, 0.9, 0.9, 0.9], []),
+        ([4, 0.9, 0.89, 0.9], []),
+    ],
+)
+def test_a_pause_must_not_undo_the_training(join, expected):
+    assert kinds([trial(n, seen={"joins": [join]}, pauses=1) for n in range(2)]) == expected
+
+
+@pytest.mark.parametrize("length, expected", [(14, ["unequal_work"]), (10, [])])
+def test_a_pause_must_not_lengthen_the_training(length, expected):
+    paused = [trial(n, falling(RATES[n], length), seen={"joins": [[4, 0.9, 0.5, 0.4]]}, pauses=1) for n in (1, 2)]
+    assert kinds([trial(0), *paused]) == expected
+
+
+def test_a_trial_of_another_sweep_keeps_its_doubt():
+    seen = {"announced": [4, 10, "epoch"], "files": 0}
+    records = [trial(0, falling(1, 4), seen=seen, kind="imported"), trial(1, seen={"files": 0}, kind="imported")]
+    assert kinds(records, disk={"keep_best": 1}) == ["short_run"]
+
+
+def test_the_noise_of_trials_far_behind_decides_nothing():
+    draw = random.Random(1)
+    wild = [trial(n, [*(1 + draw.gauss(0, 0.4) for _ in range(29)), 1.0], {"lr": 1.0 + n}) for n in range(4, 9)]
+    calm = [trial(n, falling(0.02 + n / 100, 30), {"lr": 0.02 + n / 100}) for n in range(4)]
+    assert "noise" not in kinds([*calm, *wild], True, space={"lr": {"low": 0.001, "high": 10.0}})

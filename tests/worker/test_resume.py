@@ -196,3 +196,33 @@ def test_with_only_a_torn_checkpoint_it_starts_afresh(stretch, folder, checkpoin
     assert (finished.outcome, finished.restarted, curve(folder)) == ("complete", True, [(None, 0.7)])
     assert "last.pt was cut off" in finished.warnings[0]
     assert not Path(folder, "last.pt").exists()
+
+
+@pytest.mark.parametrize(
+    "continued, fresh, outcome",
+    [
+        ("", "echo epoch 1 loss: 0.6", "complete"),
+        ("", "exit 1", "crashed"),
+        ("echo epoch 3 loss: 0.7;", "echo epoch 1 loss: 0.6", "crashed"),
+    ],
+)
+def test_a_checkpoint_is_set_aside_if_the_trainer_starts_only_without_it(stretch, folder, continued, fresh, outcome):
+    stretch(shell("echo epoch 1 loss: 0.9; echo epoch 2 loss: 0.8"))
+    save(folder, {"last.bin": b"half"})
+    command = shell(f"{continued} echo 'ValueError: bad file'; exit 1")
+    finished = stretch(command, checkpoint="*.bin", fresh_command=shell(fresh))
+    assert finished.outcome == outcome and "bad file" in (finished.cause or finished.warnings[0])
+    assert (folder / "last.bin").exists() == (outcome == "crashed")
+
+
+def test_a_trainer_can_print_through_a_pipe_while_it_saves(stretch):
+    script = "(trap 'sleep 0.3; echo saving; echo saved; exit' TERM; echo loss: 0.5; sleep 600 & wait) | tee /dev/null"
+    assert stretch(shell(script), stop_at=1).outcome == "paused"
+    assert "saved" in output_of(stretch.job)
+
+
+def test_how_a_stretch_joins_is_noted(stretch):
+    stretch(printing(1, 2, 3))
+    finished = stretch(printing(3, 4))
+    assert (finished.evidence.joins, finished.warnings) == ([[2, 0.1, 0.2, 0.3]], ())
+    assert "began again" in stretch(printing(1)).warnings[0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sweeps.analysis.doubts import objective, parameters, runs, winners
+from sweeps.analysis.doubts import objective, parameters, runs, winners, work
 from sweeps.analysis.doubts.base import Doubt, Trials
 from sweeps.core.trial import TrialRecord
 from sweeps.definition.sweep import Sweep
@@ -19,8 +19,8 @@ _RULES = (
     objective.constant,
     objective.impossible_value,
     parameters.same_curve,
+    work.unequal_work,
     runs.short_run,
-    runs.unequal_work,
     parameters.no_effect,
 )
 _RULES_AT_THE_END = (winners.noise, winners.other_reading, winners.unbracketed)

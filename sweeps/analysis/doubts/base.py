@@ -29,11 +29,13 @@ class Trials:
 
     @cached_property
     def complete(self) -> list[TrialRecord]:
-        """Those that this sweep ran to their end, as it is now. An imported run was not watched."""
+        """Those that ran to their end, as the sweep is now. An imported run was watched only if a sweep ran it."""
         return [
             record
             for record in self.records
-            if ranking.has_result(record) and record.kind != "imported" and not record.earlier_values
+            if ranking.has_result(record)
+            and not record.earlier_values
+            and (record.kind != "imported" or record.evidence.files is not None)
         ]
 
     @cached_property

@@ -18,7 +18,7 @@ def _is_flat(record: TrialRecord) -> bool:
 
 def namesake(trials: Trials) -> Doubt | None:
     complete, metric = trials.complete, trials.sweep.objective.metric
-    beside = [record for record in complete if record.evidence.namesake]
+    beside = [record for record in complete if record.evidence.namesake or record.evidence.scored_first]
     if len(beside) < (2 if trials.finished else 3) or 2 * len(beside) <= len(complete):
         return None
     if all(record.evidence.scored_first for record in beside):
@@ -27,7 +27,7 @@ def namesake(trials: Trials) -> Doubt | None:
         seen = "never changes within a trial"
     else:
         return None
-    other = beside[0].evidence.namesake
+    other = beside[0].evidence.namesake or beside[0].evidence.moving
     return doubt("namesake", f"{metric} {seen}, while {other} moves. Is that the objective? {_SCRAPE}", beside)
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
+from statistics import fmean, pvariance
 from typing import Any
 
 from sweeps.analysis.doubts.base import Doubt, Trials, count_settings, doubt, grouped, listed, named, shown
@@ -13,16 +14,24 @@ from sweeps.definition.ranking import is_evidence, setting_id
 from sweeps.definition.space import extent
 from sweeps.definition.sweep import Sweep
 from sweeps.jobs.logged_params import agrees
-from sweeps.metrics.vocabulary import is_incidental, is_setting
+from sweeps.metrics.audit import is_main_rate
+from sweeps.metrics.vocabulary import is_incidental, is_loss, is_setting
 
 _CHECK = "`sweep check` shows which parameters reach the trainer."
 
 
 def results_of(record: TrialRecord) -> tuple[Any, ...]:
     """All that a trial measured, apart from clocks and settings that it prints as it goes."""
-    others = sorted((name, value) for name, value in record.metrics.items() if is_measurement(name))
+    # Beside a telling curve only a loss counts, since a series that we do not know may be a gauge of the machine.
+    counts = is_loss if _is_telling(tuple(point.value for point in record.curve[-8:])) else is_measurement
+    others = sorted((name, value) for name, value in record.metrics.items() if counts(name))
     values = [*(point.value for point in record.curve), record.value, *(value for _, value in others)]
     return tuple(value for value in values if value is not None and math.isfinite(value))
+
+
+@lru_cache(maxsize=16384)
+def _is_telling(curve: tuple[float, ...]) -> bool:
+    return len(set(curve)) > 2 and is_precise(curve)
 
 
 @lru_cache(maxsize=4096)
@@ -58,7 +67,38 @@ def same_curve(trials: Trials) -> Doubt | None:
                 f"{'it' if len(keys) == 1 else 'them'} on, and that the trainer does not load an old model. {_CHECK}"
             )
             return doubt("same_curve", message, tied)
+    return _same_but_for_noise(trials)
+
+
+def _main_rate(sweep: Sweep, records: Sequence[TrialRecord], span: float) -> str | None:
+    """The searched learning rate, if these trials' values of it lie so many times apart."""
+    for key in filter(is_main_rate, sweep.space.searched):
+        given = [record.params[key] for record in records if is_number(record.params.get(key))]
+        if len(given) == len(records) > 1 and max(given) >= span * min(given) > 0:
+            return key
     return None
+
+
+def _same_but_for_noise(trials: Trials) -> Doubt | None:
+    """On a GPU no two runs are identical. Other parameters may matter little, but a learning rate does not."""
+    complete = trials.complete[:50]
+    curves = [[point.value for point in record.curve] for record in complete]
+    key = _main_rate(trials.sweep, complete, span=100)
+    if not key or count_settings(complete) < 4 or len(set(map(len, curves))) > 1 or len(curves[0]) < 5:
+        return None
+    if not all(math.isfinite(value) and abs(value) < 1e100 for curve in curves for value in curve):
+        return None
+    usual = [fmean(values) for values in zip(*curves, strict=True)]
+    gaps = [[value - mean for value, mean in zip(curve, usual, strict=True)] for curve in curves]
+    between, within = pvariance(map(fmean, gaps)), fmean(map(pvariance, gaps))
+    if not between < within / 2 or max(abs(gap) for row in gaps for gap in row) > 0.05 * abs(usual[-1] - usual[0]):
+        return None
+    given = sorted(record.params[key] for record in complete)
+    message = (
+        f"The curves of {named(complete)} differ only by noise, although {key} goes from {shown(given[0])} to "
+        f"{shown(given[-1])}, so it seems to have no effect. See that the command passes it on. {_CHECK}"
+    )
+    return doubt("same_curve", message, complete)
 
 
 def _differing(records: Sequence[TrialRecord]) -> tuple[str, ...]:
@@ -103,6 +143,27 @@ def logged_value(trials: Trials) -> Doubt | None:
                 f"value does not take effect. Look for a config, default or later option that overrides it. {_CHECK}"
             )
             return doubt("logged_value", message, wrong)
+    return same_schedule(trials.sweep, [record for record in trials.complete if record.retry_of is None])
+
+
+def same_schedule(sweep: Sweep, records: Sequence[TrialRecord]) -> Doubt | None:
+    """A scheduler or a loaded optimizer may replace a rate that was parsed, and echoed, correctly."""
+
+    def schedule(record: TrialRecord) -> Hashable:
+        counts = {key: value for key, value in record.params.items() if type(value) is int}
+        return tuple(record.evidence.rates), setting_id(counts) if is_varied else None
+
+    told = [record for record in records if any(record.evidence.rates)]
+    is_varied = len({tuple(record.evidence.rates) for record in told}) > 1 or len(told) < 3
+    for same in grouped(told, schedule):
+        if key := _main_rate(sweep, same, span=2.99):  # nearer values may have been rounded to one
+            low, high = map(shown, same[0].evidence.rates)
+            message = (
+                f"{named(same).capitalize()} got {key}={listed(record.params[key] for record in same)}, but each "
+                f"printed a rate of {low if low == high else f'{low} to {high}'} as it trained, so the searched value "
+                "does not take effect. Look for a scheduler, config or checkpoint that overrides it."
+            )
+            return doubt("logged_value", message, same)
     return None
 
 
@@ -146,12 +207,12 @@ def _ratio(given: Any, logged: Any) -> str:
 
 
 def no_effect(trials: Trials) -> Doubt | None:
-    messages = list(_idle_keys(trials.sweep, trials)) if len(trials.complete) > 1 else []
-    return doubt("no_effect", " ".join(messages), trials.complete) if messages else None
+    own = [record for record in trials.complete if record.kind != "imported"]
+    messages = list(_idle_keys(trials.sweep, trials, own)) if len(own) > 1 else []
+    return doubt("no_effect", " ".join(messages), own) if messages else None
 
 
-def _idle_keys(sweep: Sweep, trials: Trials) -> Iterator[str]:
-    complete = trials.complete
+def _idle_keys(sweep: Sweep, trials: Trials, complete: Sequence[TrialRecord]) -> Iterator[str]:
     has_acted = any(record.outcome in ("pruned", "paused") or record.pauses for record in trials.records)
     if sweep.pruner.kind != "none" and not has_acted and all(len(record.curve) == 1 for record in complete):
         yield (

@@ -5,24 +5,19 @@ import math
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 
 from sweeps.analysis.doubts.base import Doubt, Trials, doubt, grouped, listed, named, shown
 from sweeps.core.evidence import AS_LOADED, COMMIT, IMPORTS
-from sweeps.core.objective import MEASURED
-from sweeps.core.trial import TrialRecord
-from sweeps.core.values import identity, is_number
+from sweeps.core.trial import TRIALS, TrialRecord
 from sweeps.definition.ranking import has_failed, is_evidence, setting_id
 from sweeps.definition.sweep import Sweep
-from sweeps.metrics.vocabulary import is_incidental
 
 _SHORT = 0.6  # of a whole run
 _START_LAG = 0.25  # seconds by which the controller may hear late of a start
 _SETS_LENGTH = re.compile(
     r"(?i)epoch|step|iter|round|budget|length|estimators|trees|episode|time|patience|sample|token"
 )
-_BATCH = re.compile(r"(?i)(?:.*[._-])?(?:batch(?:[_-]?size)?|bs|bsz)")
-_NOT_BY_DATA = re.compile(r"(?i)rew|return|throughput|per_sec|latency")  # where a step is no batch, or speed is the aim
+BATCH = re.compile(r"(?i)(?:.*[._-])?(?:batch(?:[_-]?size)?|bs|bsz)")
 
 
 def shared_file(trials: Trials) -> Doubt | None:
@@ -30,7 +25,8 @@ def shared_file(trials: Trials) -> Doubt | None:
     if not shared:
         return None
     writers = [record for records in shared.values() for record in records]
-    inside = [path.split("/")[0] for path in shared if not os.path.isabs(path)]
+    inside = [path.split("/")[0] for path in shared if not os.path.isabs(path) and f"/{TRIALS}/" not in path]
+    inside = [path for path in inside if path not in trials.sweep.outputs]
     advice = "Point the trainer's output at ${sweep.trial_dir}"
     advice += (
         f", or add `outputs: [{', '.join(list(dict.fromkeys(inside))[:4])}]` to the sweep file." if inside else "."
@@ -52,12 +48,13 @@ def shared_paths(trials: Trials) -> dict[str, list[TrialRecord]]:
     unwatched = [span for record in trials.records if seen and (span := _unwatched_span(record))]
     shared = {}
     for paths in grouped(seen, lambda path: (path.count("/"), os.path.splitext(path)[1].rstrip("0123456789"))):
-        # What the trainer writes, it writes in most trials. Somebody at work in the same folder does not keep time.
-        if 3 * len(watched & {record.number for path in paths for record in seen[path]}) < 2 * len(watched):
-            continue
+        # What the trainer writes, it names or writes in most trials. Somebody at work there does not keep time.
+        is_usual = 3 * len(watched & {record.number for path in paths for record in seen[path]}) >= 2 * len(watched)
         names = Counter(re.sub(r"[\W\d]+", "", os.path.basename(path))[:3] for path in paths)
         for path in paths:
             records = seen[path]
+            if not (is_usual or all(path in record.evidence.named for record in records)):
+                continue
             times = sorted({record.evidence.written[path] for record in records})
             if len(times) < 2 or len({record.folder or record.number for record in records}) < 2:
                 continue
@@ -157,26 +154,34 @@ def short_run(trials: Trials) -> Doubt | None:
     def longest_wait() -> int:
         return max(max(_waits_for_gain(trials.sweep, record)[:-1], default=0) for record in trials.complete)
 
+    @functools.cache
+    def longest_wait_of(series: str) -> int:
+        return max(record.evidence.waits.get(series, [0, 0])[1] for record in trials.complete)
+
     def has_reason(record: TrialRecord) -> bool:
         """It said that it stopped early, or it had stopped improving, and no trial goes on for much longer so."""
         waited = _waits_for_gain(trials.sweep, record)[-1] if len(record.curve) > 2 else 0
-        return record.evidence.stopped_early or record.restarted or (waited > 0 and longest_wait() <= 2 * waited)
+        if record.evidence.stopped_early or record.restarted or (waited > 0 and longest_wait() <= 2 * waited):
+            return True
+        # Among several other metrics one often stands still by chance, so no trial may have waited longer for it.
+        return any(max(longest_wait_of(name), 2) <= waits[0] for name, waits in record.evidence.waits.items())
 
     for peers in grouped(trials.complete, lambda record: _length_setters(trials.sweep, record)):
-        lengths = [_length(record) for record in peers]
+        lengths = [length_of(record) for record in peers]
         (usual, unit), count = Counter(lengths).most_common(1)[0]
         whole = [record for record, length in zip(peers, lengths, strict=True) if length == (usual, unit)]
         common = {
             key: value for key, value in whole[0].params.items() if all(r.params.get(key) == value for r in whole)
         }
         for record, (length, own_unit) in zip(peers, lengths, strict=True):
+            share = 0.99 if record.evidence.broke_off else _SHORT
             if record.evidence.announced:
                 length, total, own_unit = record.evidence.announced
                 # It may have gone on until just before it would next have logged.
                 unlogged = record.evidence.stride or (0 if own_unit == "epoch" else total)
-                if length <= _SHORT * total and length + unlogged < total and not has_reason(record):
+                if length <= share * total and length + unlogged < total and not has_reason(record):
                     short[record.number] = record, f"{own_unit} {shown(length)} of {shown(total)}"
-            elif count > 1 and 2 * count > len(peers) and own_unit == unit and 0 < length <= _SHORT * usual:
+            elif count > 1 and 2 * count > len(peers) and own_unit == unit and 0 < length <= share * usual:
                 # A parameter that all the whole runs share may be what sets the length.
                 is_set = any(record.params.get(key) != value for key, value in common.items())
                 if not (has_reason(record) or (is_set and count < 8)):
@@ -185,15 +190,16 @@ def short_run(trials: Trials) -> Doubt | None:
         return None
     record, place = short[min(short)]
     others = [other for other, _ in short.values() if other is not record]
+    sign = f"saying {said!r}" if (said := record.evidence.broke_off) else "with no sign of early stopping"
     message = (
-        f"Trial {record.number} ended at {place}, with no sign of early stopping"
+        f"Trial {record.number} ended at {place}, {sign}"
         f"{f'; so did {named(others)}' if others else ''}. Its value is not that of a whole run. "
         f"Look in `sweep logs {trials.sweep.name} {record.number}` for a time limit, or an error that it swallowed."
     )
     return doubt("short_run", message, [record, *others])
 
 
-def _length(record: TrialRecord) -> tuple[float, str]:
+def length_of(record: TrialRecord) -> tuple[float, str]:
     if record.evidence.reached is not None:
         return record.evidence.reached + (record.evidence.first == 0), record.evidence.unit
     last = record.curve[-1] if record.curve else None
@@ -203,8 +209,8 @@ def _length(record: TrialRecord) -> tuple[float, str]:
 
 
 def _length_setters(sweep: Sweep, record: TrialRecord) -> object:
-    by_epoch = _length(record)[1] == "epoch"
-    keys = [key for key in record.params if _SETS_LENGTH.search(key) or (not by_epoch and _BATCH.fullmatch(key))]
+    by_epoch = length_of(record)[1] == "epoch"
+    keys = [key for key in record.params if _SETS_LENGTH.search(key) or (not by_epoch and BATCH.fullmatch(key))]
     return setting_id({key: record.params[key] for key in keys}), None if by_epoch else sweep.group_of(record.params)
 
 
@@ -217,47 +223,3 @@ def _waits_for_gain(sweep: Sweep, record: TrialRecord) -> list[int]:
         waits.append(0 if loss < best - least else waits[-1] + 1)
         best = min(best, loss)
     return waits
-
-
-def unequal_work(trials: Trials) -> Doubt | None:
-    sweep = trials.sweep
-    key = sweep.roles.get("batch_size") or next(filter(_BATCH.fullmatch, sweep.space.searched), None)
-    metric = sweep.objective.metric
-    if key not in sweep.space.searched or metric in MEASURED or is_incidental(metric) or _NOT_BY_DATA.search(metric):
-        return None
-    assert key is not None
-    # Other keys may make up for the batch size, and a file's `step` often counts epochs.
-    keys = [*sweep.space.parameters, *sweep.base_settings, *sweep.command]
-    if any("accum" in name for name in sweep.space.parameters):
-        return None
-    if sweep.metric_files and not any(re.search(r"(?i)(?:max|num|total|train)\w?(?:step|iter)", name) for name in keys):
-        return None
-    counted = [record for record in trials.complete if is_number(record.params.get(key)) and _steps(record, key)]
-    for same in grouped(counted, lambda record: _steps(record, key)):
-        sizes = sorted({record.params[key] for record in same})
-        if sizes[-1] >= 1.5 * sizes[0] > 0 and 2 * len(same) > len(counted) and not _by_epochs(same):
-            message = (
-                f"Trials with {key}={listed(sizes)} all ran the same number of steps, so the largest batch saw "
-                f"{sizes[-1] / sizes[0]:.3g} times as many samples as the smallest, and gets the credit for more data. "
-                f"Give the steps as an `expr` of {key}, or train for a number of epochs."
-            )
-            return doubt("unequal_work", message, same)
-    return None
-
-
-def _steps(record: TrialRecord, batch_key: str) -> float | None:
-    """Or, for a log that counts only epochs, a number in proportion to them."""
-    if record.evidence.unit == "step":
-        return record.evidence.reached
-    if record.curve and record.curve[-1].step is not None:
-        return record.curve[-1].step
-    (epochs, unit), size = _length(record), record.params[batch_key]
-    is_set = record.evidence.stopped_early or any("epoch" in key for key in record.params)
-    is_whole = not record.evidence.announced or record.evidence.announced[0] >= record.evidence.announced[1]
-    return epochs / size if unit == "epoch" and size and is_whole and not is_set and epochs > 1 else None
-
-
-def _by_epochs(records: Sequence[TrialRecord]) -> bool:
-    """Equal epochs are equal data. Where `step` counts samples or epochs, it is equal too."""
-    epochs = {identity(_length(record)) for record in records}
-    return len(epochs) == 1 and _length(records[0])[1] == "epoch" and _length(records[0])[0] > 1

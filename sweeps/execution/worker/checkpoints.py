@@ -16,6 +16,7 @@ from sweeps.execution.worker import folders, outputs
 
 log = logging.getLogger(__name__)
 
+UNLOADABLE = "it could not go on from"
 _TORN_FOLDER = ".sweep-torn"
 _NO_CHECKPOINT = re.compile(
     r"^\.|^output(\.node\d+)?\.txt$|tfevents|(^|[\W_])(logs?|metrics|history|results|progress)(\.\w+)?$"
@@ -89,9 +90,7 @@ def continued(job: Job, may_tidy: bool) -> tuple[Job, bool, list[str]]:
         torn = [path for path in saved_files(job) if path.endswith(_WEIGHTS) and _is_torn_file(path)]
     for path in torn if may_tidy else ():
         if _is_inside(path, job.folder):
-            aside = Path(job.folder, _TORN_FOLDER, f"{os.urandom(4).hex()}-{os.path.basename(path)}")
-            aside.parent.mkdir(exist_ok=True)
-            os.rename(path, aside)
+            set_aside(job, path)
     warnings = [f"the checkpoint {os.path.basename(path)} was cut off mid-save, and is not used" for path in torn]
     afresh = job.resume and (newest is None if job.checkpoint else bool(job.fresh_command) and not saved_files(job))
     if job.resume:
@@ -99,6 +98,18 @@ def continued(job: Job, may_tidy: bool) -> tuple[Job, bool, list[str]]:
     if afresh:
         job = dataclasses.replace(job, command=job.fresh_command or job.command)
     return folders.replaced(job, {CHECKPOINT: newest or ""}), afresh, warnings
+
+
+def own_newest(job: Job) -> str | None:
+    """The checkpoint that a stretch would get, if it lies in the trial's folder."""
+    newest = _newest_whole(matches(job))[0] if job.checkpoint else None
+    return os.path.realpath(newest) if newest and _is_inside(newest, job.folder) else None
+
+
+def set_aside(job: Job, path: str) -> Path:
+    aside = Path(job.folder, _TORN_FOLDER, f"{os.urandom(4).hex()}-{os.path.basename(path)}")
+    aside.parent.mkdir(exist_ok=True)
+    return Path(path).rename(aside)
 
 
 def _newest_whole(paths: list[str]) -> tuple[str | None, list[str]]:

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from sweeps.core.job import METRICS_FILE, OUTPUT_FILE, Job
@@ -55,11 +56,15 @@ class FileWatch:
         entries = min(_ENTRIES + int(_ENTRIES_A_SECOND * (now - self._since)), _MOST_ENTRIES)
         texts = [*job.command, *job.env.values(), *job.files.values(), *job.metric_files, output]
         texts += [_text_of(os.path.join(job.workdir, word)) for word in job.command[:20]]
-        changed = changed_files(job.workdir, self._since, entries, "\n".join(texts), job.folder)
+        changed = changed_files(job.workdir, self._since, entries, text := "\n".join(texts), job.folder)
         nearest = sorted(changed, key=lambda path: (path.count("/"), path))[:MOST_FILES]
         top = os.path.join(job.workdir, "")
         written = {path.removeprefix(top): round(changed[path], 4) for path in _not_others(nearest, top)}
-        return found | ({"written": written, "ran": [round(self._since, 4), round(now, 4)]} if written else {})
+        if not written:
+            return found
+        names = {os.path.basename(word.rstrip(".")) for word in _WORD.findall(text)}
+        named = [path for path in written if os.path.basename(path) in names]
+        return found | {"written": written, "named": named, "ran": [round(self._since, 4), round(now, 4)]}
 
 
 def changed_files(workdir: str, since: float, entries: int, text: str, own: str) -> dict[str, float]:
@@ -78,6 +83,8 @@ def changed_files(workdir: str, since: float, entries: int, text: str, own: str)
         and (path.startswith(workdir) or not f"{path}/".startswith(_SYSTEM))
         and not any(map(NOT_ENTERED.fullmatch, path.removeprefix(workdir).split("/")))
     ]
+    # A trainer may take the folder that it is given for a run's, and keep its latest checkpoint beside it.
+    paths += [entry.path for entry in _list(os.path.dirname(own)) if _is_stray(entry)]
     changed: dict[str, float] = {}
     folders = [(0, 0, workdir)]
     visited: set[tuple[int, int]] = set()
@@ -95,7 +102,9 @@ def changed_files(workdir: str, since: float, entries: int, text: str, own: str)
         elif stat.S_ISREG(found.st_mode) and changed_at >= since and not NOT_OUTPUT.fullmatch(name):
             # A link into a trial's folder is no shared file, and a new hard link to old data is no write.
             is_link = os.path.islink(path) or (found.st_nlink > 1 and found.st_mtime < since)
-            changed.update({} if is_link else {path: changed_at})
+            path = _without_new_links(path, since, workdir)
+            is_trials = re.match(rf"{re.escape(os.path.dirname(own))}/\d+/", path)
+            changed.update({} if is_link or is_trials else {path: changed_at})
 
     for path in paths:
         look_at(path, 1)
@@ -111,6 +120,19 @@ def changed_files(workdir: str, since: float, entries: int, text: str, own: str)
                 entries -= 1
         entries -= 2 + len(inside) // 10
     return changed
+
+
+def _is_stray(entry: os.DirEntry[str]) -> bool:
+    return not entry.name.isdecimal() and not entry.name.startswith(".")
+
+
+def _without_new_links(path: str, since: float, workdir: str) -> str:
+    """`latest/model.pt` is another file in each trial, if each points `latest` at a folder of its own."""
+    with contextlib.suppress(OSError):
+        if any(folder.is_symlink() and folder.lstat().st_ctime >= since for folder in Path(path).parents):
+            real, top = Path(path).resolve(), os.path.realpath(workdir)
+            return os.path.join(workdir, real.relative_to(top)) if real.is_relative_to(top) else str(real)
+    return path
 
 
 def _list(folder: str) -> list[os.DirEntry[str]]:

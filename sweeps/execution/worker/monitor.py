@@ -39,7 +39,7 @@ class Monitor:
         self, job: Job, rank: int, devices: Sequence[str], logs: Logs, link: Link, witness: Witness, afresh: bool
     ) -> None:
         self._job, self._logs, self._link, self._witness = job, logs, link, witness
-        self._is_scored = rank == 0
+        self._is_scored, self._afresh = rank == 0, afresh
         files = [os.path.join(glob.escape(job.workdir), path) for path in job.metric_files if self._is_scored]
         self._reader = Reader(files, job.patterns, job.encoding)
         self._stretch = None
@@ -54,6 +54,7 @@ class Monitor:
         self._memory = outcomes.MemoryWatch()
         self._stopped_for: StopReason | Literal["diverged"] | None = None
         self._is_ending = False
+        self.has_trained = False  # this stretch has reported the objective, or any value with a counter
         self._stop_at = job.stop_at
         self._value_offsets: deque[int] = deque(maxlen=2)  # in the output, of this stretch's last two values
         self._write_error: OSError | None = None
@@ -144,10 +145,12 @@ class Monitor:
             self._forget(staying)
         self._board.add(timed)
         self._witness.see(timed)
+        self.has_trained = self.has_trained or any(seen.epoch or seen.step for seen in timed)
         self._unrecorded += timed
         matches = self._board.matches
         if any(seen.series in matches for seen in timed):
             self._value_offsets.append(offset)
+            self.has_trained = True
             if self._saves:
                 self._saves.note_value(printed_at)
             if self._stop_at and self._board.count >= self._stop_at and not self._stopped_for:
@@ -216,6 +219,9 @@ class Monitor:
         unscored = score.warnings if finished.outcome == "complete" else ()
         series = ending.matches[0] if len(ending.matches) == 1 else None
         supervisor = running.spawned.supervisor if running.spawned else None
+        evidence = self._witness.evidence(series, self._reader.config, supervisor)
+        if self._stretch and series in self._stretch.joins:
+            evidence = dataclasses.replace(evidence, joins=[self._stretch.joins[series]])
         return dataclasses.replace(
             finished,
             value=score.value if has_result else None,
@@ -223,15 +229,23 @@ class Monitor:
             settings=self._reader.config,
             usage=self._meter.usage,
             warnings=(*self._reader.warnings, *unscored, *self._warnings(running)),
-            evidence=self._witness.evidence(series, self._reader.config, supervisor),
-            restarted=bool(self._stretch and self._stretch.restarted.intersection(ending.matches)),
+            evidence=evidence,
+            restarted=self._has_restarted(),
         )
+
+    def _has_restarted(self) -> bool:
+        return bool(self._stretch and self._stretch.restarted.intersection(self._board.matches))
 
     def _warnings(self, running: Running) -> list[str]:
         assert running.ended
         warnings = []
         if running.ended.leftovers and running.ended.why == "exited" and running.ended.exit_code == 0:
             warnings.append("the command exited and left processes running, which were ended")
+        if self._has_restarted() and not self._afresh:
+            warnings.append(
+                "it was to continue, but began again from its start. If it loaded its weights all the same, it has "
+                "trained for longer than the others. `sweep check` tries a pause"
+            )
         if running.ended.immortal:
             warnings.append(f"{running.ended.immortal} of its processes outlived KILL, and may still hold a GPU")
         if running.unread:

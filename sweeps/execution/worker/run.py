@@ -7,6 +7,7 @@ import os
 import socket
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from sweeps.core.debug import DEBUG_LOG, start_debug_log
 from sweeps.core.events import Event, Finished, Progress, Started, StopReason
@@ -59,7 +60,7 @@ def run_job(
         local = folders.filled(local, {name: str(value) for name, value in late.items()}, setup.moved)
         is_away = local.folder != job.folder
         try:
-            finished = _run(local, devices, link, setup, held, is_away)
+            finished = _run_from_a_good_checkpoint(local, partial(_run, local, devices, link, setup, held, is_away))
         except OSError as error:
             outcome, cause = outcomes.unwritable(local, error)
             return Finished(job.number, outcome, cause=cause)
@@ -71,9 +72,39 @@ def run_job(
     return finished
 
 
+def _run_from_a_good_checkpoint(job: Job, run: Callable[[bool], tuple[Finished, bool]]) -> Finished:
+    """Only the trainer knows all that a checkpoint needs. It is to blame if the trainer starts without it."""
+    first, has_trained = run(True)
+    is_suspect = first.outcome == "crashed" and not has_trained and job.resume and _may_tidy(job)
+    if not (is_suspect and (path := checkpoints.own_newest(job))):
+        return first
+    aside = checkpoints.set_aside(job, path)
+    try:
+        second, has_trained = run(False)
+    finally:
+        if not has_trained and not os.path.lexists(path):
+            os.renames(aside, path)
+    if has_trained:
+        warning = f"{checkpoints.UNLOADABLE} {os.path.basename(path)}, which is not used: {first.cause}"
+        second = dataclasses.replace(second, warnings=(warning, *second.warnings))
+    result = first if second.outcome == "crashed" and not has_trained else second
+    return dataclasses.replace(result, seconds=first.seconds + second.seconds)
+
+
+def _may_tidy(job: Job) -> bool:
+    return job.resumable and job.resources.nodes == 1
+
+
 def _run(
-    job: Job, devices: Sequence[str] | None, link: Link, setup: NodeSetup, held: Sequence[int], is_away: bool
-) -> Finished:
+    job: Job,
+    devices: Sequence[str] | None,
+    link: Link,
+    setup: NodeSetup,
+    held: Sequence[int],
+    is_away: bool,
+    announce: bool,
+) -> tuple[Finished, bool]:
+    """And whether it got as far as training."""
     os.makedirs(job.folder, exist_ok=True)
     folders.write_files(job.folder, setup.earlier_files)
     with contextlib.ExitStack() as stack:
@@ -83,13 +114,13 @@ def _run(
         variables = environment.variables_in(job, setup.shell)
         values = {VARIABLE.format(name): value for name, value in variables.items()}
         job = dataclasses.replace(job, checkpoint=folders.replaced(job, values).checkpoint)
-        job, afresh, warnings = checkpoints.continued(job, may_tidy=job.resumable and job.resources.nodes == 1)
+        job, afresh, warnings = checkpoints.continued(job, _may_tidy(job))
         shown = tuple(map(with_variable_names, job.command))
         private = {name: with_variable_names(text) for name, text in job.files.items() if VARIABLES.search(text)}
         stack.callback(folders.write_files, job.folder, private)
         witness = Witness(job, logs.output)
         job = folders.replaced(job, values)
-        if mirror := outputs.Mirror(job.workdir, job.outputs, job.folder) if job.outputs else None:
+        if mirror := outputs.Mirror(job.workdir, job.outputs, job.folder, job.command) if job.outputs else None:
             if job.resources.nodes == 1:  # or else another node may still be running in it
                 stack.callback(mirror.remove)
             mirror.build()
@@ -101,10 +132,11 @@ def _run(
         supervisor = stack.enter_context(idle_supervisor())
         monitor = Monitor(job, setup.rank, devices or (), logs, link, witness, afresh)
         running = supervisor.start(command, logs.output, [*held, occupancy])
-        link.send(Started(job.number, shown, socket.gethostname(), tuple(devices or ()), job.folder))
+        if announce:
+            link.send(Started(job.number, shown, socket.gethostname(), tuple(devices or ()), job.folder))
         finished = monitor.follow(running)
     warnings += mirror.warnings() if mirror else []
-    return dataclasses.replace(finished, warnings=(*finished.warnings, *warnings))
+    return dataclasses.replace(finished, warnings=(*finished.warnings, *warnings)), monitor.has_trained
 
 
 def _command(

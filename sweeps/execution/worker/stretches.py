@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -25,6 +26,7 @@ class Stretch:
         self.has_recovered = job.resume and self._recover(spare_reader)
         self.earlier_seconds = max((seen.seconds or 0 for seen in self.earlier), default=0)
         self.restarted: set[str] = set()  # the series that began again from nothing
+        self.joins: dict[str, list[float]] = {}  # of each series that went on, as in Evidence.joins
         self._awaited = _by_series(self.earlier)
 
     def begin(self, output_offset: int) -> None:
@@ -48,6 +50,8 @@ class Stretch:
                 staying[new.series] = count
                 if not count:
                     self.restarted.add(new.series)
+            if count and all(map(math.isfinite, join := [earlier[0].value, earlier[count - 1].value, new.value])):
+                self.joins[new.series] = [count, *join]
         return staying
 
     def _recover(self, reader: Reader) -> bool:
