@@ -329,7 +329,7 @@ def _whole(entry: SeriesEntry, entries: list[SeriesEntry], metric: str) -> Serie
     if curves and (entry.is_early or entry.is_of_saving):
         return curves[0]
     if entry.summary:
-        return next((one for one in alike if one.name == entry.summary), entry)
+        return next((one for one in alike if one.name == entry.summary and not one.is_of_saving), entry)
     if not entry.is_of_a_meter or "batch" in words(metric):
         return entry
     found = [one for one in entries if one.name == entry.average]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sweeps.metrics.catalog import SeriesEntry, is_same_label, is_whole_of, match, only_ends_in, split_label
-from sweeps.metrics.vocabulary import is_loss
+from sweeps.metrics.vocabulary import HELD_OUT, is_loss
 
 _PLACE = re.compile(r"/(console|file\d+)$")
 
@@ -54,7 +54,14 @@ def other_readings(
         is_alike = other.is_later_stage or (bool(other.namesake or own.namesake) and other.part == own.part)
         return is_alike and (len(theirs) > len(values) or not _agree(theirs[-1], values[-1]))
 
-    if not is_spelt_out and (others := [other.name for other in known.values() if is_another_reading(other)]):
+    def was_passed_over(other: SeriesEntry) -> bool:
+        """Training batches that have the very label, where the name went to a summary with another."""
+        is_of_batches = other.part in ("batch", "bar") and other.phase not in HELD_OUT and other.is_printed_as(metric)
+        is_other_label = not is_same_label(own.label, other.label) and is_whole_of(own.label, other.label)
+        return is_of_batches and is_other_label and not own.part and own.phase not in HELD_OUT
+
+    others = [other.name for other in known.values() if is_another_reading(other) or was_passed_over(other)]
+    if not is_spelt_out and others:
         warnings.append(
             f"{metric!r} is taken for {name}, but may mean {' or '.join(others[:3])}. "
             "`sweep scrape LOG` shows the lines of each; name the one that you mean"

@@ -4,7 +4,7 @@ import pytest
 
 from sweeps.metrics import scrape
 from sweeps.metrics.naming import contenders
-from tests.metrics.reading import as_bytes, points, read
+from tests.metrics.reading import as_bytes, points, read, values
 
 BAR = "100%|###| 9/9 [00:01<00:00, 2.0it/s"
 COCO = (
@@ -115,6 +115,11 @@ MEANT = {
         "loss",
         [n + 0.5 for n in range(30)],
     ),
+    "a line about saving among several checks": (
+        epochs("epoch @ loss 0.9\n" + "".join(f"Val dice: 0.@{n}\n" for n in range(4)) + "Model saved! Val dice: 0.9"),
+        "val_dice",
+        [float(f"0.{epoch}{n}") for epoch in (1, 2, 3) for n in range(4)],
+    ),
     "AUROC": (epochs("epoch @ val AUROC 0.@5"), "val_auc", CURVE),
     "a label in Chinese": (epochs("第@轮 验证准确率: 0.@5"), "val_acc", CURVE),
 }
@@ -145,6 +150,8 @@ def test_a_line_that_runs_into_the_next_ones_timestamp(stamp):
         (epochs("epoch @ val_acc 0.@5") + "Checkpoint saved | val_acc=0.25\n", "val_acc", None),
         (epochs("epoch @ val_acc 0.@5") + "Best epoch: 2 (val_acc: 0.25)\n", "val_acc", None),
         (epochs("[val] epoch @ accuracy_top-1: 0.@5"), "val_top1", None),
+        (epochs("Epoch @ [1/9] r=0.9\nEpoch @ avg_r=0.@5"), "r", "may mean r/batch"),
+        (epochs("Epoch @ [1/9] r=0.9\nEpoch @ avg_r=0.@5"), "avg_r", None),
         (epochs("epoch @ rmse 0.00@5") + "wandb:  rmse 0.00353\n", "rmse", None),
     ],
 )
@@ -157,6 +164,33 @@ def test_rows_under_a_column_called_metric_do_not_look_alike():
     assert (
         read(epochs("Step @\n| Metric | Train | Val |\n| Loss | 0.9 | 0.@5 |\n| Acc | 0.8 | 0.7 |"))[0].warnings == []
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "".join(f"{{'loss': {n}.5, 'epoch': 0.{n // 3 + 1}}}\n" for n in range(15)),
+        epochs("epoch @ [1/9] loss 0.9\nacc 0.@1\nepoch @ [5/9] loss 0.8\nacc 0.@5")
+        + "epoch 4 [1/9] loss 0.9\nacc 0.5\n",
+    ],
+)
+def test_lines_with_training_between_them_are_one_curve(text):
+    assert read(text)[0].warnings == []
+
+
+@pytest.mark.parametrize(
+    "line", ["step @ reward=%s kl=0.1", "step @ | reward %s", "{'step': @, 'reward': '%s'}", "@   %s"]
+)
+def test_a_plus_sign_hides_no_value(line):
+    lines = [line.replace("@", str(step)) % value for step, value in enumerate(["-0.5", "+0.25", "-0.75"])]
+    assert values("step   reward\n" + "\n".join(lines) + "\n")["reward"] == [-0.5, 0.25, -0.75]
+
+
+@pytest.mark.parametrize("line", ["@   %s   0.9", "| @ | %s | 0.9 |", "epoch @ | loss %s | acc 0.9"])
+@pytest.mark.parametrize("remark", ["(best)", "★ NEW BEST!", "<-- model saved", "(no gain 1/5)", "improved: True"])
+def test_a_remark_hides_no_value(line, remark):
+    lines = [line.replace("@", str(epoch)) % value for epoch, value in enumerate(["0.75", f"0.5 {remark}", "0.25"])]
+    assert values("epoch   loss   acc\n" + "\n".join(lines) + "\n")["loss"] == [0.75, 0.5, 0.25]
 
 
 def test_a_counter_of_timings_may_start_again():

@@ -74,7 +74,8 @@ class Recorder:
         count, track.was_varied = track.lines - track.lines_before, True
         if count > 3:
             self._namer.note_crowd(track, count)
-        track.lookalikes = track.lookalikes + 1 if count in (2, 3) and not track.signature.part else 0
+        is_one_moment = not track.signature.part and isinstance(track.moment[0], int)  # a fraction is rounded
+        track.lookalikes = track.lookalikes + 1 if count in (2, 3) and is_one_moment else 0
         if track.lookalikes != _LOOKALIKES_TO_WARN_OF or "episod" in track.names:  # several may end at one step
             return
         if any(plan.is_metric for plan in track.plans.values()):

@@ -98,6 +98,7 @@ _ALARM = re.compile(r"(?i)skipping|stopping|detect|warning|encounter|abort|exiti
 _GLUED = re.compile(r"\b([A-Za-z][A-Za-z_]*?)(?:[-_]|\.{2,})?(\d+(\.\d+(?:e[-+]?\d+)?)?)(?![A-Za-z\d.])")
 _SHORT_EPOCH = re.compile(rf"^(\W*)[Ee](?=\d{{1,4}}[ /:|\]].*{DECIMAL})")  # `E12 | loss 0.3`
 _PADDED_EPOCH = re.compile(rf"^(\W*)E(?= +{WHOLE}/{WHOLE}.*{DECIMAL})")  # `E 99/500`, and later `E100/500`
+_PLUS = re.compile(rf"\+(?={ANY})(?:(?<=[:=|'\"\[].)|(?<=[\w:=| ] .))")  # a sign; in `0.8 +0.1` it is a spread
 _BARE_POINT = re.compile(r"(?<=[\s:=])-?\.\d+(?:e[-+]?\d+)?")
 _DURATION_PART = re.compile(rf"(?<={ANY}[hms])(\d+(?:\.\d+)?)([hms]+)(?:(\d+(?:\.\d+)?)(?=s))?")
 
@@ -135,7 +136,7 @@ class Simplifier:
             text = re.sub(r"', |, '|^\('", " ", text)
         if _COMMA_PAIRS.fullmatch(text):
             text = re.sub(rf",(?={ANY})", "=", text)
-        text = _BRACED.sub(r"\1", text)
+        text = _PLUS.sub(" ", _BRACED.sub(r"\1", text))
         text = _THRESHOLDS.sub(r"\1-0.95", text) if "@" in text else text
         text = _TOKEN.sub(lambda token: OPAQUE if _FILE.search(token[0]) else token[0], text)
         text = _NOT_FINITE.sub(self._not_finite, text)

@@ -15,7 +15,8 @@ _BRACKETED = re.compile(r"\[[^\[\]]*\]")
 _WIDE_GAP = re.compile(r"\s*\t\s*|\s{2,}")
 _SIGN = r"[*\u2190-\u21ff\u2600-\u27bf\u2b50\ufe0f\U0001f000-\U0001faff]"  # arrows, stars and ticks
 _REMARK = re.compile(
-    rf"(?i)(?<! )(?:[ (\[]|<-+|{_SIGN})*(?:(?:new )?best|saved|improved|{_SIGN})(?:[ !)\]]|{_SIGN})*(?=$|[{_BORDERS}])"
+    rf"(?i)(?<=[ {_BORDERS}{MARKS}%])(?:[(\[](?:[a-z]|{_SIGN})[^()\[\]]{{0,40}}[)\]]"
+    rf"|(?:{_SIGN}|<-|->|(?:new )?best\b|saved\b|improved\b)[^{_BORDERS}{MARKS}]*?(?= *(?:$|[{_BORDERS}])| +{ANY}))"
 )
 _VALUE = re.compile(
     rf"(?:{ANY}(?: ?/ ?{ANY})? ?(?:%|[A-Za-z]{{1,3}})?(?: ?(?:±|\+-|\+/-) ?{ANY}| ?\({ANY}%?\))?"

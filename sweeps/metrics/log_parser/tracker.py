@@ -74,6 +74,8 @@ class Tracker:
         if router.heading or says.selector or not note.is_simple or (router.leader and note.is_follower):
             track = router.choose(note, template, numbers, moment)
         if not says.is_counted and router.leader and router.leader.moment > track.led_at:
+            if moment == track.moment and router.leader.batch_phase not in HELD_OUT:
+                track.lookalikes = 0  # training went on between the two
             track.led_at = router.leader.moment
             track.recent.clear()  # after another batch, the same value is no repeat by another rank
         if not note.is_follower:
