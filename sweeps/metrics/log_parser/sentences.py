@@ -59,7 +59,8 @@ _SCORE_OF = re.compile(rf"(?i)\b(accuracy|acc|precision|recall|f1|iou|dice) +(?:
 _RANGE = re.compile(rf"(?i)\b(batch|step|iter|iteration)(?:es|s)?([ :\[]+){WHOLE}-(?={WHOLE})")  # counts as its end
 _QUOTIENT = re.compile(rf" ?= ?({DECIMAL})(?! ?%)")
 _COMPARISON = re.compile(
-    r"(?i)(?:\S+ ){0,2}\S+ (?:did not |has not |hasn't |not )?(?:improved?|(?:de|in)creased)\b(?= from| by| *\(|:(?! *(?:true|false|yes|no)\b)).*"
+    r"(?i)(?:\S+ ){0,2}\S+ (?:did not |has not |hasn't |not )?(?:improved?|(?:de|in)creased)\b"
+    r"(?= from| by| *\(|:(?! *(?:true|false|yes|no)\b)).*"
     rf"|(?:best|previous|prev)?[: ]*{DECIMAL}%? *(?:-+>|→) *{DECIMAL}.*"
 )
 _PHASE_AT_END = re.compile(r"(?i)\W*(?:(?:on|for|in) (?:the )?)?(\w+)(?: (?:set|data|split))?\W*")
