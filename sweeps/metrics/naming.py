@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import pairwise
 
 from sweeps.metrics.catalog import SeriesEntry, is_same_label, is_whole_of, match, only_ends_in, split_label
 from sweeps.metrics.vocabulary import HELD_OUT, is_loss
@@ -77,6 +78,8 @@ def other_readings(
     )
     if own.is_record and not is_spelt_out and (rival := next(rivals, None)):
         warnings.append(f"{metric!r} is taken for {name}, which is a best-so-far, but may mean {rival}")
+    if own.phase in HELD_OUT and _has_placeholders(values):
+        warnings.append(f"{metric!r} is taken for {name}, which is often exactly 0: perhaps where it was not measured")
     if own.has_encore and len(values) > 1 and values[-1] != values[-2]:
         warnings.append(
             f"{metric!r} is taken for {name}, which came once more after its last epoch or step. "
@@ -89,6 +92,12 @@ def other_readings(
     if split_label(metric)[0] == "train" and not own.phase and not is_loss(own.label):
         warnings.append(f"{metric!r} is taken for {name}, whose lines do not say that they are of training")
     return warnings
+
+
+def _has_placeholders(values: Sequence[float]) -> bool:
+    """Whether it falls back to 0 after each of several values. The last epoch may be measured out of turn."""
+    measured = [index for index, value in enumerate(values[:-1]) if value]
+    return len(measured) > 1 and all(later - one > 1 for one, later in pairwise(measured))
 
 
 def _agree(one: float, other: float) -> bool:

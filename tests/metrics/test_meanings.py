@@ -152,6 +152,12 @@ def test_a_line_that_runs_into_the_next_ones_timestamp(stamp):
         (epochs("[val] epoch @ accuracy_top-1: 0.@5"), "val_top1", None),
         (epochs("Epoch @ [1/9] r=0.9\nEpoch @ avg_r=0.@5"), "r", "may mean r/batch"),
         (epochs("Epoch @ [1/9] r=0.9\nEpoch @ avg_r=0.@5"), "avg_r", None),
+        (
+            "".join(f"epoch {n} val_loss {0.5 / n * (n % 3 == 0):.4f}\n" for n in range(1, 8)),
+            "val_loss",
+            "not measured",
+        ),
+        ("".join(f"epoch {n} val_loss {0.5 * (n < 3):.4f}\n" for n in range(1, 8)), "val_loss", None),
         (epochs("epoch @ rmse 0.00@5") + "wandb:  rmse 0.00353\n", "rmse", None),
     ],
 )
@@ -191,6 +197,11 @@ def test_a_plus_sign_hides_no_value(line):
 def test_a_remark_hides_no_value(line, remark):
     lines = [line.replace("@", str(epoch)) % value for epoch, value in enumerate(["0.75", f"0.5 {remark}", "0.25"])]
     assert values("epoch   loss   acc\n" + "\n".join(lines) + "\n")["loss"] == [0.75, 0.5, 0.25]
+
+
+def test_a_threshold_is_part_of_the_label():
+    found = values("mAP @ IoU=0.50:0.95 | 0.25\nmAP @ IoU=0.75 : 0.125\n")
+    assert found == {"map@0.50_0.95": [0.25], "map@0.75": [0.125]}
 
 
 def test_a_counter_of_timings_may_start_again():

@@ -57,6 +57,7 @@ _TAGGED = re.compile(
 )
 _SCORE_OF = re.compile(rf"(?i)\b(accuracy|acc|precision|recall|f1|iou|dice) +(?:of|for) +({WHOLE})(?= ?: *{ANY})")
 _RANGE = re.compile(rf"(?i)\b(batch|step|iter|iteration)(?:es|s)?([ :\[]+){WHOLE}-(?={WHOLE})")  # counts as its end
+_AT_IOU = re.compile(rf"(?i) ?@ ?IoU ?= ?({DECIMAL})(?:[:-]({DECIMAL}))? *[:=|] *(?={ANY})")
 _QUOTIENT = re.compile(rf" ?= ?({DECIMAL})(?! ?%)")
 _COMPARISON = re.compile(
     r"(?i)(?:\S+ ){0,2}\S+ (?:did not |has not |hasn't |not )?(?:improved?|(?:de|in)creased)\b"
@@ -76,6 +77,7 @@ def read_sentence(text: str, into: Statement) -> None:
     if re.search(r"(?i)improve|creased|->|→", text):
         text = _COMPARISON.sub(" ", text) if len(text) < 1000 else text
     text = _SCORE_OF.sub(r"\1_\2", _RANGE.sub(r"\1\2", text))
+    text = _AT_IOU.sub(lambda found: f"@{'_'.join(filter(None, found.groups()))}: ", text) if "@" in text else text
     text = pair_up(_BRACKETED_TOTAL.sub("/", text))
     _Sentence(_TAGGED.sub(_with_tag, text), into).read()
 
