@@ -31,7 +31,7 @@ _PATH_BEFORE = re.compile(r".*(?:/|[a-z]\.(?=[a-z]))")
 _AS_IN_A_FILE = re.compile(r"^metrics/(.+?)(?:\(b\))?$")  # Ultralytics prints `mAP50` for `metrics/mAP50(B)`
 _TOP = re.compile(r"top[_-]?(\d)(?:_acc(?:uracy)?)?$|acc(?:uracy)?[@_]?(?:top[_-]?)?(\d)$")
 _IDLE = re.compile(r"(?<!per)_(?:value|during|epoch)$|(?<=dice)_coef[a-z]*")
-_SAVES = re.compile(r"(?i)\bsav(?:e|ed|ing)\b.*\d\.\d")
+_SAVES = re.compile(r"(?i)\b(?:sav|resum|restor)(?:e|ed|ing)\b.*\d\.\d")
 _WHOLE = re.compile(r"^(?:avg|ave|average|mean|total|overall|epoch)[_-]|^平均_?|[_/-](?:avg|mean|total)$")
 _AN_ERROR = re.compile(r"^(r?m[as]e|l[12]|b?ce|nll)_loss$|^loss_(r?m[as]e|l[12]|b?ce|nll)$")  # `dice_loss` is no Dice
 _SPELT_OUT = re.compile(rf"\b(?:{'|'.join(SHORT_NAMES)})\b")
@@ -93,7 +93,7 @@ class SeriesEntry:
 
     @property
     def is_of_saving(self) -> bool:
-        """Such a line comes only at some epochs."""
+        """Or of resuming. Such a line comes only at some epochs."""
         return bool(_SAVES.search(self.example))
 
     @property
@@ -328,6 +328,9 @@ def _whole(entry: SeriesEntry, entries: list[SeriesEntry], metric: str) -> Serie
     curves = [one for one in alike if one.is_counted and not one.is_of_saving]
     if curves and (entry.is_early or entry.is_of_saving):
         return curves[0]
+    kin = [one for one in entries if entry.is_of_saving and one.has_recurred and _sums_up(one, entry)]
+    if kin:
+        return kin[0]
     if entry.summary:
         return next((one for one in alike if one.name == entry.summary and not one.is_of_saving), entry)
     if not entry.is_of_a_meter or "batch" in words(metric):

@@ -43,7 +43,7 @@ def other_readings(
     is_spelt_out = bool(own.part or own.namesake) and metric.lower() in (own.name, own.local_name)
 
     def is_another_reading(other: SeriesEntry) -> bool:
-        if other is own or other.is_record or other.place != own.place or not is_same_label(other.label, own.label):
+        if other is own or other.is_record or other.place != own.place or not is_whole_of(other.label, own.label):
             return False
         if _gives_way(other, own, known):
             return False

@@ -120,6 +120,12 @@ MEANT = {
         "val_dice",
         [float(f"0.{epoch}{n}") for epoch in (1, 2, 3) for n in range(4)],
     ),
+    "a line about resuming": (
+        "Resuming from epoch 0 with loss 0.9\n" + epochs("Epoch @\nAvg loss: 0.@5"),
+        "loss",
+        CURVE,
+    ),
+    "a count that never moves": (epochs("step @ gnorm 0.9\nEval batches[50] | acc 0.5"), "eval_acc", [0.5, 0.5, 0.5]),
     "AUROC": (epochs("epoch @ val AUROC 0.@5"), "val_auc", CURVE),
     "a label in Chinese": (epochs("第@轮 验证准确率: 0.@5"), "val_acc", CURVE),
 }
@@ -158,6 +164,8 @@ def test_a_line_that_runs_into_the_next_ones_timestamp(stamp):
             "not measured",
         ),
         ("".join(f"epoch {n} val_loss {0.5 * (n < 3):.4f}\n" for n in range(1, 8)), "val_loss", None),
+        ("At epoch 0 the loss is 0.9\n" + epochs("Epoch @\nAvg loss: 0.@5"), "loss", "may mean avg_loss"),
+        ("Epoch(test) [9/9]  mIoU: 0.5\n", "mIoU", None),
         (epochs("epoch @ rmse 0.00@5") + "wandb:  rmse 0.00353\n", "rmse", None),
     ],
 )

@@ -26,6 +26,7 @@ class Recorder:
     def __init__(self, state: ParseState, source: str) -> None:
         self._state = state
         self._namer = Namer(state, source)
+        self._advances = 0  # how often a track has moved on from an earlier moment
 
     def emit(
         self, track: Track, template: Template, numbers: list[str], line: str, epoch: float | None, step: float | None
@@ -38,7 +39,8 @@ class Recorder:
                 track.is_early = False
                 for entry in filter(None, track.entries.values()):
                     self._state.catalog.note_recurring(entry)
-            track.is_varied, track.lines_before = False, track.lines
+            self._advances += track.lines > 0
+            track.is_varied, track.lines_before, track.advances = False, track.lines, self._advances
         elif self._is_repeat(track, template, numbers, moment):
             return
         plan = track.plans.get(template)
@@ -89,6 +91,9 @@ class Recorder:
         says = template.says
         if moment == (-1, -1) or (says.step is None and (track.is_varied or template.constants)):
             return False
+        if says.step is not None and not track.lines_before and track.advances != self._advances:
+            track.advances = self._advances
+            track.recent.clear()  # its counter is a size, as in `eval batches 100`, and training has gone on
         # Ranks repeat each other from the start. Otherwise a line with no counter may just have the same value again.
         # So may one whose epoch is a rounded fraction.
         may_repeat = says.step is not None or (says.is_counted and isinstance(moment[0], int))

@@ -50,7 +50,7 @@ RULES = [
     # These lines sum up their batches, unless they say how long the rest will take.
     Rule("MMEngine", "rewrite", rf"Epoch\((val|test)\) *\[({WHOLE})\] *\[ *{WHOLE}(?:/{WHOLE})?\](?!\s*eta)",
          "Epoch(val) [2][7/7] mIoU: 0.5", {"valid/miou": [(0.5, 2, None)]}, r"\1 epoch \2 | "),
-    Rule("MMEngine", "rewrite", rf"Iter\((val|test)\) *\[ *{WHOLE}(?:/{WHOLE})?\](?!\s*eta)",
+    Rule("MMEngine", "rewrite", rf"(?:Iter|Epoch)\((val|test)\) *\[ *{WHOLE}(?:/{WHOLE})?\](?!\s*(?:eta|\[))",
          "Iter(val) [7/7] mIoU: 0.5", {"valid/miou": [(0.5, None, None)]}, r"\1  | "),
     Rule("spaCy", "rewrite", r"^E {2,}# {2,}",
          "E    #    LOSS NER  SCORE\n  1  200      31.5   0.75",

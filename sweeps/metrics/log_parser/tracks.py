@@ -110,6 +110,7 @@ class Track:
     is_early: bool = False  # as its series are
     has_repeats: bool = False  # another rank or logger has repeated one of its lines
     lines: int = 0
+    advances: int = 0  # the recorder's count at its last line
     lines_before: int = 0  # this moment
     lookalikes: int = 0  # moments that had two or three lines
     epoch_offset: int = 0  # 1 if its epoch is printed after it
