@@ -44,7 +44,9 @@ def test_a_link_to_the_latest_run_is_no_shared_file(work):
 
 
 def test_a_file_beside_the_trials_folder_is_shared(work):
-    assert set(seen(work, "echo 1 > $OWN/../w.pt; echo 2 > $OWN/w.pt").written) == {"results/s/trials/w.pt"}
+    (work / "results/s").mkdir(parents=True)
+    with open(work / "results/s/study.log", "w"):
+        assert set(seen(work, "echo 1 > $OWN/../w.pt; echo 2 > $OWN/w.pt").written) == {"results/s/trials/w.pt"}
 
 
 def test_files_that_the_trainer_names(work):

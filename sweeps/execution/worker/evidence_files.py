@@ -59,7 +59,7 @@ class FileWatch:
         changed = changed_files(job.workdir, self._since, entries, text := "\n".join(texts), job.folder)
         nearest = sorted(changed, key=lambda path: (path.count("/"), path))[:MOST_FILES]
         top = os.path.join(job.workdir, "")
-        written = {path.removeprefix(top): round(changed[path], 4) for path in _not_others(nearest, top)}
+        written = {path.removeprefix(top): round(changed[path], 4) for path in _not_others(nearest, top, job.folder)}
         if not written:
             return found
         names = {os.path.basename(word.rstrip(".")) for word in _WORD.findall(text)}
@@ -185,15 +185,16 @@ def _count(path: str) -> int:
         return int(file.read(200).split()[3])  # wchar
 
 
-def _not_others(paths: list[str], top: str) -> list[str]:
+def _not_others(paths: list[str], top: str, own: str) -> list[str]:
     """Leaves out, say, the log of the sweep itself, and the folder in which another job keeps its log."""
-    if unknown := [path for path in paths if path not in _is_held]:
+    trials = os.path.join(os.path.dirname(own), "")  # no other program's, although the sweep's files are open above it
+    if unknown := [path for path in paths if path not in _is_held and not path.startswith(trials)]:
         held = _held_by_others()
         inside = os.path.join(os.path.realpath(top), "")
         busy = tuple(f"{folder}/" for folder in map(os.path.dirname, held) if folder.startswith(inside))
         for path in unknown:
             _is_held[path] = (real := os.path.realpath(path)) in held or real.startswith(busy)
-    return [path for path in paths if not _is_held[path]]
+    return [path for path in paths if not _is_held.get(path)]
 
 
 def _held_by_others() -> set[str]:
