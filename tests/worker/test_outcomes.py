@@ -80,6 +80,9 @@ def test_outcome(trials, script, fields, outcome, cause):
         "echo 'epoch 2 of 10 loss: 0.5'; echo 'Detected KeyboardInterrupt, attempting graceful shutdown ...'",
         "sh -c 'echo Epoch 2/10 loss: 0.5; kill $$'; true",
         "echo loss: 0.5; kill $$",
+        "echo loss: 0.5; echo '[rank: 0] Received SIGTERM: 15'",
+        "echo loss: 0.5; echo Got SIGTERM; echo ' 40%|####  | 40/100 [00:02<00:03]'",
+        "echo loss: 0.5; echo 'Preemption notice: requeueing'",
     ],
 )
 def test_a_signal_that_we_did_not_send_leaves_no_result(trials, script):

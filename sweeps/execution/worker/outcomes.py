@@ -38,10 +38,13 @@ _RANK_FAILED = re.compile(r"Traceback \(most recent call last\)|(?:terminated|ex
 _SIGNAL = r"(?:SIG(?:TERM|INT|HUP|USR[12]?|XCPU)|(?:termination |stop |interrupt |shutdown )?signal)"
 _SAYS_SIGNALLED = re.compile(
     rf"(?im)^.*(?:\b(?:received|caught|got|handling|(?:interrupted|terminated|stopped) by)\W+(?:an? )?{_SIGNAL}\b"
-    rf"|\b{_SIGNAL}(?: \d+| signal)? (?:was )?(?:received|caught|detected)|KeyboardInterrupt|\bpre-?empted\b"
-    r"|(?:^|\d )(?:Terminated|Killed)(?:$|  )).*"
+    rf"|\b{_SIGNAL}(?: \d+| signal)? (?:was )?(?:received|caught|detected)|KeyboardInterrupt"
+    r"|\bpre-?empt(?:ed|ion notice)\b|(?:^|\d )(?:Terminated|Killed)(?:$|  )).*"
 )
-_SAYS_UNFINISHED = re.compile(r"(?i)\bsav(?:e|ed|ing)\b|checkpoint|pre-?empt|requeu|interrupt|graceful")
+_SAYS_UNFINISHED = re.compile(  # or its last line is a bar that is not full
+    r"(?i)\bsav(?:e|ed|ing)\b|checkpoint|pre-?empt|requeu|interrupt|graceful|\b\d\d?%\|.*\Z"
+)
+_LIGHTNING_SIGNALLED = re.compile(r"\[rank: \d+\] Received SIGTERM")  # it then exits with 0, and says no more
 _EPOCH_OF = re.compile(r"(?i)\bepoch\W{0,3}(\d+)\]? ?(?:/|of) ?\[?(\d+)")
 _PRECEDENCE = ("interrupted", "cancelled", "diverged", "oom", "timeout", "crashed", "paused", "pruned")
 
@@ -173,6 +176,8 @@ def _says_it_was_signalled(ending: Ending) -> str | None:
 
     A sound run may say the same of a helper that it shuts down, so something must also show that it was not done.
     """
+    if said := _LIGHTNING_SIGNALLED.search(ending.tail):
+        return said[0]
     said = _SAYS_SIGNALLED.search(ending.last_words)
     if not said or re.search(r"(?i)early.?stop", ending.last_words[: said.start()]):
         return None
