@@ -61,7 +61,7 @@ def noise(trials: Trials) -> Doubt | None:
     averaged = int(re.sub(r"\D", "", objective.aggregate) or 1)
     for winner, runs in _contests(trials, points=8) if trials.sweep.finalists < 2 or not trials.sweep.repeats else ():
         jitters = [_jitter(run.losses) for run in runs[:10]]  # trials far behind may be wild while the leaders are calm
-        jitter = min(median(jitters), median(jitters[:3])) / math.sqrt(averaged)
+        jitter = min(median(jitters), max(jitters[:3])) / math.sqrt(averaged)
         steady = [_steady(run.losses) for run in runs]
         rival = min(runs[1:], key=lambda run: _steady(run.losses))
         lead = objective.loss(runs[1].record.value) - objective.loss(winner.record.value)
