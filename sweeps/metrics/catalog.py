@@ -28,7 +28,7 @@ _PIECES = re.compile(r"([^\W_]+)")
 _LEADING_ZERO = re.compile(r"(?<!\d)0(?=\.)")
 _ASIDE = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _PATH_BEFORE = re.compile(r".*(?:/|[a-z]\.(?=[a-z]))")
-_AS_IN_A_FILE = re.compile(r"^metrics/(.+?)(?:\(b\))?$")  # Ultralytics prints `mAP50` for `metrics/mAP50(B)`
+_AS_IN_A_FILE = re.compile(r"^metrics/(.+?)(?:\(b\)|(\([mp]\)))?$")  # Ultralytics' `metrics/mAP50(B)`
 _TOP = re.compile(r"top[_-]?(\d)(?:_acc(?:uracy)?)?$|acc(?:uracy)?[@_]?(?:top[_-]?)?(\d)$")
 _IDLE = re.compile(r"(?<!per)_(?:value|during|epoch)$|(?<=dice)_coef[a-z]*")
 _SAVES = re.compile(r"(?i)\b(?:sav|resum|restor)(?:e|ed|ing)\b.*\d\.\d")
@@ -69,6 +69,7 @@ class SeriesEntry:
     place: str = ""  # what ends the names from this source, where a trial has several
     part: str = ""
     is_counted: bool = False  # its lines state their epoch or step
+    is_stepwise: bool = False  # they state both
     is_later_stage: bool = False  # it began at an epoch that the plain series had already passed
     is_early: bool = False  # it was printed before training, and hardly since
     namesake: str = ""  # what was added to its name, as another kind of line had the plain one
@@ -278,7 +279,6 @@ def _readings(metric: str) -> list[Callable[[SeriesEntry], bool]]:
         lambda entry: far_phase(entry) and is_alike(entry.label),
         lambda entry: near_phase(entry) and has_core(entry),
         lambda entry: far_phase(entry) and has_core(entry),
-        lambda entry: entry.is_printed_as(_AS_IN_A_FILE.sub(r"\1", asked)),
         lambda entry: near_phase(entry) and entry.is_spoken and _ends_in(entry, label),
         lambda entry: near_phase(entry) and only_ends_in(entry, label),
         lambda entry: near_phase(entry) and (plain, _plainly(entry.label)) in ((["acc"], ["top1"]), (["loss"], [])),
@@ -321,7 +321,9 @@ def _whole(entry: SeriesEntry, entries: list[SeriesEntry], metric: str) -> Serie
         if len(kin := _preferred(kin, metric)) == 1 and not kin[0].is_of_held_out_batches:
             entry = kin[0]
     is_of_batches = (entry.part in ("batch", "bar") or entry.is_crowded) and entry.part not in words(metric)
-    if is_of_batches and (summary := next((one for one in entries if _sums_up(one, entry)), None)):
+    is_of_batches |= entry.is_stepwise and entry.phase in HELD_OUT and not entry.part
+    wholes = (one for one in entries if (entry.part or not one.is_stepwise) and _sums_up(one, entry))
+    if is_of_batches and (summary := next(wholes, None)):
         return summary
     key = (entry.phase, entry.label, entry.part, entry.place)
     alike = [one for one in entries if one is not entry and (one.phase, one.label, one.part, one.place) == key]
@@ -364,4 +366,16 @@ def match(metric: str, entries: Iterable[SeriesEntry]) -> list[str]:
             found.sort(key=lambda entry: (entry.place == CONSOLE, entry.place), reverse=True)
             names = {entry.local_name: entry.name for entry in found}  # of the same series twice, the earlier source
             return [entry.name for entry in entries if entry.name in names.values()]
-    return []
+    return _as_in_a_file(metric, entries)
+
+
+def _as_in_a_file(metric: str, entries: list[SeriesEntry]) -> list[str]:
+    """The console prints `mAP50` for the boxes, and again on that line for the masks or poses."""
+    if not (column := _AS_IN_A_FILE.match(metric.strip().lower())):
+        return []
+    printed = [entry for entry in entries if entry.is_printed_as(column[1])]
+    boxes = match(column[1], printed)
+    if not column[2]:
+        return boxes
+    lines = {entry.example for entry in printed if entry.name in boxes}
+    return [entry.name for entry in printed if entry.example in lines and entry.name not in boxes][:1]

@@ -12,6 +12,7 @@ COCO = (
     " Average Precision  (AP) @[ IoU=0.50      | area=   all | maxDets=100 ] = 0.5\n"
     " Average Precision  (AP) @[ IoU=0.50:0.95 | area= small | maxDets=100 ] = 0.125\n"
 )
+MASKS = "Class  Images  mAP50  mAP50\nall  9  %s  %s\nValidation results:\nmAP50 0.5\n"
 
 
 def epochs(lines):
@@ -126,6 +127,13 @@ MEANT = {
         CURVE,
     ),
     "a count that never moves": (epochs("step @ gnorm 0.9\nEval batches[50] | acc 0.5"), "eval_acc", [0.5, 0.5, 0.5]),
+    "validation steps with no total": (
+        epochs("epoch:@ val step:0 top1: 0.9\nEND epoch:@ val top1_avg: 0.@5"),
+        "val_top1",
+        CURVE,
+    ),
+    "the boxes' column": (MASKS % (0.15, 0.9), "metrics/mAP50(B)", [0.15]),
+    "the masks' column": (MASKS % (0.9, 0.15), "metrics/mAP50(M)", [0.15]),
     "AUROC": (epochs("epoch @ val AUROC 0.@5"), "val_auc", CURVE),
     "a label in Chinese": (epochs("第@轮 验证准确率: 0.@5"), "val_acc", CURVE),
 }

@@ -227,6 +227,7 @@ class Namer:
         plain = self._owners.get((phase, label, "", one.copy), [])[:1]
         new.is_later_stage = any(owner.moment[0] > moment[0] + 1 > 0 for owner, _ in plain)
         new.is_counted, new.follows = template.says.is_counted, track.follows
+        new.is_stepwise = template.says.epoch is not None and template.says.step is not None
         new.is_early = moment == (-1, -1) and not template.says.is_counted
         if added := self._state.catalog.add(origin, new, part, hints):
             owners.append((track, added))
