@@ -119,7 +119,8 @@ def test_the_users_own_placeholders(drafted):
 
 
 def test_a_run_of_so_many_steps_keeps_its_batch_size(drafted):
-    assert list(drafted("run --lr 0.1 --batch_size 8 --max_iters 100").spec["space"]) == ["lr"]
+    plan = drafted("run --lr 0.1 --batch_size 8 --max_iters 100")
+    assert list(plan.spec["space"]) == ["lr"] and "batch_size is not searched" in plan.comments["space"]
     assert list(drafted("run --lr 0.1 --batch_size 8 --epochs 9 --max_steps=-1").spec["space"]) == ["lr", "batch_size"]
 
 

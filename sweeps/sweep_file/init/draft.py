@@ -16,7 +16,7 @@ from sweeps.sweep_file.entries import to_entry
 from sweeps.sweep_file.init.command import UserCommand
 from sweeps.sweep_file.init.objective import Suggestion, suggest_objective
 from sweeps.sweep_file.init.outputs import TRIAL_DIR, private_paths, redirected
-from sweeps.sweep_file.init.parameters import Varied, choose_parameters
+from sweeps.sweep_file.init.parameters import Varied, choose_parameters, why_batch_size_stays
 from sweeps.sweep_file.init.trainer import Trainer, TrainerSetting
 
 MOST_OFFERED = 8
@@ -124,7 +124,11 @@ def _space(trainer: Trainer, result: Draft, fixed: dict[str, str]) -> None:
         result.comments[f"space.{key}"] = reason
     derivation = trainer.derivation if result.varied else None
     offered = ", ".join(derivation.offered[:MOST_OFFERED]) if derivation else ""
-    result.put("space", space, offered and f"The variants also vary these, which derive can name: {offered}")
+    notes = [
+        why_batch_size_stays(trainer, result.varied),
+        offered and f"The variants also vary these, which derive can name: {offered}",
+    ]
+    result.put("space", space, " ".join(filter(None, notes)))
     if derivation and set(derivation.space) <= set(space):
         result.put("constraints", list(derivation.constraints))
         if isinstance(derivation.space.get(derivation.roles.get("lr", "")), Range):

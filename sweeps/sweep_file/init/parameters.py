@@ -109,6 +109,15 @@ def _with_role(settings: Sequence[TrainerSetting], role: str) -> TrainerSetting 
     return next((one for one in equals if one.key == best), None)
 
 
+def why_batch_size_stays(trainer: Trainer, varied: Sequence[Varied]) -> str:
+    """Or the user would add it, and a larger batch would win unfairly."""
+    settings = list(map(trainer.with_present, trainer.settings()))
+    size = _with_role(settings, "batch_size")
+    if not (varied and size and counts_steps(settings)) or any(role_by_name(one.key) == "batch_size" for one in varied):
+        return ""
+    return f"{size.key} is not searched: at the same number of steps, a larger batch would win by seeing more data."
+
+
 def counts_steps(settings: Sequence[TrainerSetting]) -> bool:
     """Whether a run is so many steps long. A larger batch would then win by seeing more data."""
     present = {one.key: one for one in reversed(settings)}.values()
