@@ -121,3 +121,64 @@ def test_lists_with_commas_in_a_table():
 
 def test_a_label_with_nested_brackets():
     assert values("[1/5][2/9] loss: 2.5 D(G(z)): 0.5\n")["d_g_z/batch"] == [0.5]
+
+
+@pytest.mark.parametrize(
+    ("line", "config"),
+    [
+        ("Using SGD with learning rate 0.02", {"learning rate": 0.02}),
+        ("Adam with a learning rate of 1e-3, weight decay of 0.05", {"learning rate": 0.001, "weight decay": 0.05}),
+        ("Using SGD with lr=0.02 and momentum 0.8.", {"lr": 0.02, "momentum": 0.8}),
+        ("Training with batch size 48 for 10 epochs", {"batch size": 48}),
+        ("Setting the learning rate to 0.02", {"learning rate": 0.02}),
+        ("Learning rate set to 0.02...", {"Learning rate": 0.02}),
+        ("Using warmup learning rate 1e-6", {"warmup learning rate": 1e-6}),
+        ("lr: 0.1\nUsing lr 0.4", {"lr": 0.1}),
+        ("Scaling the learning rate by 4", {}),
+        ("Reducing learning rate from 0.1 to 0.01", {}),
+        ("Found a table of size 5000", {}),
+        ("UserWarning: try again with learning rate 0.02", {}),
+    ],
+)
+def test_settings_in_a_sentence(line, config):
+    reader, observations = read(f"{line}\nepoch 1 loss 0.5\n")
+    assert (reader.config, by_series(observations, "value")) == (config, {"loss": [0.5]})
+
+
+def fitted(text, room):
+    """As Ultralytics fits a bar's title to a terminal."""
+    return f"\r\x1b[K{text[:room]}…\x1b[0m: 100% ━━━━━━━━━━━━ 4/4 2.5it/s 1.6s\n"
+
+
+def clipped(text, room):
+    """As tqdm clips the whole bar."""
+    return "\r" + f"{text}: 100%|██████████| 4/4 [00:01<00:00,  2.50it/s]"[:room] + "\n"
+
+
+def columns(first, *others):
+    return f"{first:>22}" + "".join(f"{one:>11}" for one in others)
+
+
+@pytest.mark.parametrize(
+    ("cut", "room"), [(fitted, room) for room in (30, 36, 41, 44, 52, 75, 84)] + [(clipped, 79), (clipped, 80)]
+)
+@pytest.mark.parametrize("masks", [(), ("Mask(P", "R", "mAP50", "mAP50-95)")])
+def test_ultralytics_in_a_narrow_terminal(cut, room, masks):
+    def validation(n):
+        header = columns("Class", "Images", "Instances", "Box(P", "R", "mAP50", "mAP50-95)", *masks)
+        return cut(header, room) + columns("all", 20, 31, *(f"0.{n}{k}" for k in range(1, 5 + len(masks)))) + "\n"
+
+    text = "".join(
+        f"\n{columns('Epoch', 'GPU_mem', 'box_loss', 'cls_loss', 'dfl_loss', 'Instances', 'Size')[11:]}\n"
+        + cut(columns(f"{n}/3", "1.25G", 1.234, 2.345, 3.456, 17, 640)[11:], room)
+        + validation(n)
+        for n in (1, 2, 3)
+    )
+    reader, observations = read(f"{text}\nValidating runs/a/best.pt...\n{validation(3)}")
+    found = by_series(observations, "value", "epoch")
+    for typed, k in [("mAP50", 3), ("metrics/mAP50-95(B)", 4), ("metrics/mAP50(M)", 7)][: 2 + bool(masks)]:
+        (name,) = reader.match(typed)
+        assert found[name] == [(float(f"0.{n}{k}"), n) for n in (1, 2, 3)]
+    losses = {one.value for one in observations if "loss" in one.series}
+    assert losses <= {1.234, 2.345, 3.456} and not reader.warnings  # no half of a number
+    assert not [name for name in found if name.endswith("/bar") and name.startswith(("map", "im", "instanc/"))]

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from sweeps.metrics.log_parser.settings import ANNOUNCEMENT, LoggedSettings, literal
+from sweeps.metrics.log_parser.settings import ANNOUNCEMENT, LoggedSettings, literal, spoken
 from sweeps.metrics.log_parser.skeleton import is_decimal, restore, slot
 from sweeps.metrics.log_parser.templates import Template
 from sweeps.metrics.log_parser.tracker import Tracker
@@ -102,6 +102,9 @@ class Preamble:
             return
         self._stands_alone = not (settings.in_block or settings.announced)
         keys = self._keep(template, numbers, only_settings=template.is_noise)
+        for key, value in () if template.is_noise else spoken(restore(template.body, numbers)):
+            if len(self._config) < _MAX_SETTINGS and not any(known.endswith(key) for known in keys):
+                self._config.setdefault(key, value)
         if not keys:
             is_heading = (
                 len(template.body) < 120 and ANNOUNCEMENT.search(template.body) and " end " not in template.body

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sweeps.metrics.numbers import parse_number
-from sweeps.metrics.vocabulary import is_setting
+from sweeps.metrics.vocabulary import STOP_WORDS, is_rate, is_setting, word_set, words
 
 ANNOUNCEMENT = re.compile(
     r"(?i)(?:\b|_)(?:\w*config(?:s|uration)?|cfg|\w*args|\w*arguments|hyper[- _]?param\w*|hparams|options?|opts?"
@@ -25,6 +25,13 @@ _WORDS_BEFORE = re.compile(r"(?:^|[,;|(\t]|\s\s)[\s>*-]*((?:[^\W\d]+ ){1,3})$")
 _PREAMBLE = re.compile(r"(?i)^.*\b(?:with|using|and|for|at|set|setting|got) ")
 _COMMENT = re.compile(r"\s*# [^#]*$")
 _ARGUMENT = re.compile(r" +(?:\w+=|dict\(|['\"]\w+['\"]: ).*[,)]\s*$")
+_SPOKEN = re.compile(
+    r"(?i)(?:^\W*|[,;(] ?|\b(?:with|using|use|and|at|setting|set|an?|the) )"
+    r"(?=((?:[a-z][a-z_-]* ){0,2}?[a-z][a-z_]*)(?: of| is| (?:is )?(?:set )?to| ?[:=])? "
+    r"(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)\.*(?:,? |,?$|[;)]))"
+)
+_CONNECTIVES = STOP_WORDS | word_set("with using use setting set from")
+_TUNED = word_set("size momentum decay dropout seed smoothing temperature epochs steps layers")
 _LONG_CONFIG = 5
 _LITERALS = {"true": True, "false": False, "none": None, "null": None}
 
@@ -60,6 +67,20 @@ def _pairs(line: str) -> Iterator[tuple[str, Any]]:
         elif (value := _VALUE.match(line, position)) and not _is_a_key(line, value):
             position = value.end()
             yield ".".join(filter(None, [*path, key])), literal(value[0])
+
+
+def spoken(line: str) -> Iterator[tuple[str, Any]]:
+    """`with a learning rate of 0.1 and momentum 0.9`. Any word may precede a number, so only usual ones count."""
+    for name, value in _SPOKEN.findall(line[:500]):
+        said = words(name)
+        is_usual = is_rate(" ".join(said[-2:])) if said[-1] in ("lr", "rate") else said[-1] in _TUNED
+        if (
+            (is_usual or said == ("dropout", "rate"))
+            and said != ("size",)
+            and not ("_" in name and " " in name)
+            and _CONNECTIVES.isdisjoint(said)
+        ):
+            yield name, literal(value)
 
 
 def _is_a_key(line: str, value: re.Match[str]) -> bool:

@@ -22,9 +22,10 @@ _VALUE = re.compile(
     rf"(?:{ANY}(?: ?/ ?{ANY})? ?(?:%|[A-Za-z]{{1,3}})?(?: ?(?:±|\+-|\+/-) ?{ANY}| ?\({ANY}%?\))?"
     rf"|{STAMP}+|{OPAQUE})[ *:]*"
     rf"|\[[\s,.{MARKS}]+\]"
-    r"|-*|N/A|n/a|None|No log|True|False|[*+]"
+    r"|-*|N/A|n/a|None|No log|True|False|[*+…]"
 )
 _LOOSE_UNIT = re.compile(rf"(?<={ANY}) +(?=(?:m?s|secs?|min|[MG]i?B|%)(?:\s|$))")
+_CLIPPED_BAR = re.compile(rf"(?<=  {ANY}): +{WHOLE}%?(?:\|[^|\w]*)?$")  # all that fitted of it
 _HEADER_CELL = re.compile(rf"[^{STAMP}{OPAQUE}=]*")
 _TITLE_COLUMNS = ("class", "label", "category", "name", "model", "dataset", "split")
 
@@ -92,7 +93,7 @@ def as_row(text: str) -> Cells:
     """The cells of a line that is all values, but for a title or a phase."""
     if len(text) < 1000 and (first := MARK.search(text)):  # `1.5  s  <- best`
         text = text[: first.start()] + _REMARK.sub("", _LOOSE_UNIT.sub("", text[first.start() :]))
-    for cells in _splits(text):
+    for cells in _splits(_CLIPPED_BAR.sub("", text)):
         wordy = [cell for cell in cells if not _VALUE.fullmatch(cell)]
         numbers = sum(bool(MARK.match(cell)) for cell in cells)
         if (
@@ -133,8 +134,8 @@ def columns_for(header: Header, cells: Cells, line: str | None) -> Cells | None:
     # An indented header may leave the titles' column unnamed, unless its first name plainly is that column's.
     has_title_column = header.readings[0][0].lower() in _TITLE_COLUMNS
     for columns in header.readings:
-        if len(columns) == len(cells):
-            return columns
+        if len(columns) == len(cells) or (len(columns) > len(cells) and cells[-1] == "…"):
+            return columns[: len(cells)]
         if len(columns) == len(cells) - 1 and not has_title_column:
             if titled:
                 return ("", *columns)

@@ -36,6 +36,8 @@ _NEW_RUN = re.compile(
     r"(?i)fold|\brun\b|seed|trial|start|begin|resum|repe[at]"
     r"|experiment|stage|task|tun[ei]|train on|param|device|gpu|data"
 )
+_NEW_MODEL = re.compile(r"(?i)fold|split|\brun\b|seed|trial|repe[at]|experiment|task")
+_CUT_NUMBER = re.compile(rf"(?<!\S)-?{ANY}\S*…")
 _CALL = re.compile(r"\b([A-Z]\w*|\w*(?:config|args))\(\s*(?:\w+=|$)")
 _RECORD = re.compile(r"best|better|highest|lowest|improved|improvement|.*最[佳好优].*")
 # Printed only when a record is broken.
@@ -69,6 +71,7 @@ class Template:
     is_plain: bool = False  # a finished line with a counter or a metric, and nothing else to it
     is_record: bool = False  # it announces a best-so-far
     speaks_of_a_run: bool = False  # a fold, a seed or a fresh start, after which epochs may start again
+    speaks_of_a_fold: bool = False  # or the like: what follows is no further stage of the same model
     sign: str | None = None  # of the run's health
     rows: dict[tables.Cells, "Template"] = field(default_factory=dict)  # this row, under each header
     has_ids: bool = False  # it was made from a line whose hashes were left in
@@ -144,12 +147,17 @@ def _read(template: Template, text: str) -> None:
     bar = template.bar = find_bar(text)
     table_text = bar.title.rstrip(" :|") if bar else text
     text = bar.text if bar else text
+    if bar and table_text.endswith("…"):  # cut to the terminal's width, perhaps within a number
+        text = _CUT_NUMBER.sub(" …", text, count=1)
+        table_text = _CUT_NUMBER.sub(" …", table_text)
     if mapping := MAPPING_START.search(text):
         read_mapping(text, mapping.start(), says)
     else:
         read_sentence(text, says)
         template.row = tables.as_row(table_text)
-        template.header = () if template.row else tables.as_header(table_text)
+        if known := () if template.row else toolkits.whole_headers(table_text):
+            says.fields = []  # the bar's time is no value of the last column that fitted
+        template.header = () if template.row else known + tables.as_header(table_text)
         pair = tables.boxed_pair(text)
         template.is_boxed = bool(pair and (template.row or pair[0].endswith("/")))
     template.is_record = any(map(_RECORD.fullmatch, says.head)) or (
@@ -165,6 +173,7 @@ def _read(template: Template, text: str) -> None:
         map(is_setting, [*_NAMES_A_SETTING.findall(text), *(one.label for one in says.fields)])
     )
     template.speaks_of_a_run = template.is_settings or bool(_NEW_RUN.search(text))
+    template.speaks_of_a_fold = bool(_NEW_MODEL.search(text))
     if not (says.is_counted or says.keyed or any(one.is_metric for one in says.fields)) and _is_prose(text):
         says.fields = []
     if template.is_settings:

@@ -12,7 +12,8 @@ from sweeps.metrics.log_parser.skeleton import ANY, DECIMAL, OPAQUE, STAMP, WHOL
 # rewrite: the message is read as `becomes`.      ignore: the line is not read.
 # rank: a prefix, whose group is the rank.        prefix: the end of a logger's prefix.
 # final: heads one more run of the best weights.  rehearsal: heads a few batches before training, which are no result.
-Use = Literal["rewrite", "ignore", "rank", "prefix", "final", "rehearsal"]
+# header: may be the start of one of the headers in `becomes`, cut to the terminal's width.
+Use = Literal["rewrite", "ignore", "rank", "prefix", "final", "rehearsal", "header"]
 
 
 class Rule(NamedTuple):
@@ -28,6 +29,8 @@ def _ranks(toolkit: str, pattern: str, prefix: str) -> Rule:
     sample = "\n".join(f"{prefix.format(rank)}Epoch 1 loss 0.{rank + 5}" for rank in (1, 0))
     return Rule(toolkit, "rank", pattern, sample, {"loss": [(0.5, 1, None)]})
 
+
+_BOXES = "Class Images Instances Box(P R mAP50 mAP50-95)"
 
 # fmt: off
 RULES = [
@@ -58,6 +61,9 @@ RULES = [
     Rule("Ultralytics", "final", rf"(?i)\W*(?:validat|evaluat|test)ing (?:\S*[\\/{OPAQUE}]\S* [^=,]*?)?\S*{OPAQUE}\W*$",
          "mAP 0.5\nmAP 0.4\nValidating runs/a/best.pt...\nmAP 0.5",
          {"map": [(0.5, None, None), (0.4, None, None)], "map/final": [(0.5, None, None)]}),
+    Rule("Ultralytics", "header", r"\s*(?:Class|classes) +\w",
+         "classes   top1…\nall  0.5  0.75", {"top1_acc": [(0.5, None, None)], "top5_acc": [(0.75, None, None)]},
+         f"{_BOXES}|{_BOXES} Mask(P R mAP50 mAP50-95)|{_BOXES} Pose(P R mAP50 mAP50-95)|classes top1_acc top5_acc"),
     # All that it prints, but for its agent's `key: value` and its summary's `key 0.3`.
     Rule("W&B", "ignore",
          rf"wandb:(?! +\t\S+: |\s+(?!Tracking|Run |Synced)\S+(?: \S+)? {ANY}\s*$)(?:$| )(?!Run summary)",
@@ -86,6 +92,13 @@ def rewritten(text: str) -> str:
     for pattern, becomes in _compiled("rewrite"):
         text = pattern.sub(becomes, text)
     return text
+
+
+def whole_headers(text: str) -> tuple[tuple[str, ...], ...]:
+    """The cells of each known header that starts with this text."""
+    known = [header for pattern, becomes in _compiled("header") if pattern.match(text) for header in becomes.split("|")]
+    start = " ".join(text.partition(":")[0].removesuffix("…").split()) if known else ""
+    return tuple(tuple(header.split()) for header in known if header.startswith(start))
 
 
 def find(use: Use, text: str, start: int = 0) -> re.Match[str] | None:
