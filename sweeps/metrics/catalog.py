@@ -179,6 +179,11 @@ class Catalog:
         stems = ("/".join(filter(None, split_label(metric))) for metric in self.wanted)
         return any(f"{stem}/".startswith(f"{name}/") for stem in stems)
 
+    def is_asked_apart(self, entry: SeriesEntry) -> bool:
+        """Whether a wanted metric is a numbered namesake of this series, as the first release named later stages."""
+        numbered = re.compile(rf"{re.escape(entry.local_name)}[/-]\d+(?:/console|/file\d+)?")
+        return any(numbered.fullmatch("/".join(filter(None, split_label(metric)))) for metric in self.wanted)
+
     def note_recurring(self, entry: SeriesEntry) -> None:
         entry.is_early = False
         self._matches.clear()

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from sweeps.metrics.catalog import SeriesEntry, is_same_label, is_whole_of, match, only_ends_in, split_label
+from sweeps.metrics.numbers import is_reprint
 from sweeps.metrics.vocabulary import HELD_OUT, is_loss
 
 _PLACE = re.compile(r"/(console|file\d+)$")
@@ -103,7 +104,7 @@ def _has_placeholders(values: Sequence[float]) -> bool:
 def _agree(one: float, other: float) -> bool:
     """But for the digits that were printed."""
     is_rounded = any(round(a, digits) == b != 0 for a, b in ((one, other), (other, one)) for digits in (3, 4))
-    return is_rounded or math.isclose(one, other, rel_tol=1e-3)
+    return is_rounded or is_reprint(one, other) or is_reprint(other, one) or math.isclose(one, other, rel_tol=1e-3)
 
 
 def _gives_way(other: SeriesEntry, own: SeriesEntry, known: Collection[str]) -> bool:

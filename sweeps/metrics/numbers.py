@@ -24,3 +24,12 @@ def parse_counter(text: str) -> float | None:
     if number is None or not math.isfinite(number):
         return None
     return int(number) if number.is_integer() else number
+
+
+def is_reprint(value: float, again: float) -> bool:
+    """Whether they may be one number. Transformers prints it whole or to four digits, then to four places."""
+    if not math.isfinite(value):
+        return False
+    short = f"{value:.3e}"
+    slack = 5 * 10.0 ** (int(short.partition("e")[2]) - 4) if float(short) == value else 0
+    return abs(value - again) <= 1.001 * (slack + 5e-5 * (round(again, 4) == again))

@@ -39,10 +39,10 @@ def test_a_test_phase_after_all_of_training():
 
 def test_epochs_that_start_again():
     first, second = ("".join(f"epoch {n} auc 0.{tens}{n}\n" for n in (1, 2, 3)) for tens in (7, 6))
-    assert values(first + second) == {"auc": [0.71, 0.72, 0.73], "auc/2": [0.61, 0.62, 0.63]}
-    reader, observations = read(first + "Fold 2\n" + second)
-    assert [one.series for one in observations] == ["auc"] * 6
-    assert "joined" in reader.warnings[0]
+    for between in ("", "Fold 2\n"):
+        reader, observations = read(first + between + second)
+        assert [one.series for one in observations] == ["auc"] * 6
+        assert "joined" in reader.warnings[0]
 
 
 def test_a_batch_counter_that_starts_again_within_an_epoch():

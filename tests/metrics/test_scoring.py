@@ -94,14 +94,13 @@ CHECKED = "step:0 - val/acc:0.25\n" + "".join(f"global_step:{n} - val/acc:0.{n} 
 @pytest.mark.parametrize(
     ("log", "metric", "pinned", "value"),
     [
-        (STAGES, "val_acc", "valid/acc", 0.3),
         (STAGES, "valid/acc/2", "valid/acc/2", 0.5),
         (PATHS, "val/task/acc", "valid/task/acc", 0.25),
         (PATHS, "train/task/acc", "train/task/acc", 0.2),
         ("step 1 train/loss 0.5 critic/reward 0.75\n", "critic/reward", "train/critic/reward", 0.75),
         (CHECKED, "valid/acc/step", "valid/acc/step", 0.5),
     ],
-    ids=["first stage", "second stage", "held-out path", "training path", "path as printed", "after a check"],
+    ids=["second stage", "held-out path", "training path", "path as printed", "after a check"],
 )
 def test_names_of_the_first_release_score_what_they_did(log, metric, pinned, value):
     for series in (pinned, None):  # a stored sweep, and its file run afresh

@@ -210,6 +210,8 @@ class Log:
             self._notice_restart(template)
             if template.speaks_of_a_run or (template.names_a_setting and not template.says.is_counted):
                 self._tracker.run_announced_at = self._tracker.epoch
+            if template.speaks_of_a_fold:
+                self._tracker.fold_announced_at = self._tracker.epoch
             self._preamble.read(template, numbers, line)
 
     def _notice_restart(self, template: Template) -> None:

@@ -4,7 +4,7 @@ import math
 
 from sweeps.metrics.log_parser.skeleton import slot
 from sweeps.metrics.log_parser.templates import Template
-from sweeps.metrics.log_parser.tracks import Moment, Namer, Track
+from sweeps.metrics.log_parser.tracks import JOINED, Moment, Namer, Track, goes_on
 from sweeps.metrics.log_parser.values import computed, number
 from sweeps.metrics.observations import Observation
 from sweeps.metrics.parse_state import ParseState
@@ -27,6 +27,11 @@ class Recorder:
         self._state = state
         self._namer = Namer(state, source)
         self._advances = 0  # how often a track has moved on from an earlier moment
+        self._stage = 0  # how often the epochs have started again
+        self._is_fold = False  # and whether they last did so for another model
+
+    def begin_stage(self, is_fold: bool) -> None:
+        self._stage, self._is_fold = self._stage + 1, is_fold
 
     def emit(
         self, track: Track, template: Template, numbers: list[str], line: str, epoch: float | None, step: float | None
@@ -43,14 +48,16 @@ class Recorder:
             track.is_varied, track.lines_before, track.advances = False, track.lines, self._advances
         elif self._is_repeat(track, template, numbers, moment):
             return
-        plan = track.plans.get(template)
+        plan, track.stage = track.plans.get(template), self._stage
         if plan is None:
+            track.first, track.is_of_a_fold = track.first or (template, numbers), self._is_fold
             if len(track.plans) > _MAX_PLANS:
                 track.plans.clear()
             track.is_early |= moment == (-1, -1)
             plan = track.plans[template] = self._namer.plan(track, template, numbers, line, moment)
         track.moment = moment
         track.recent.append((moment, template, numbers))
+        track.rows.append((template, numbers))
         track.lines += 1
         state = self._state
         if track.lines == 2:
@@ -107,7 +114,9 @@ class Recorder:
         )
         is_watched = not track.signature.part and any(plan.is_metric for plan in track.plans.values())
         if has_restarted and says.is_counted and is_watched:
-            self._state.warn(f"the counter of {track.names} starts again: the runs are joined, one after another")
+            is_stage = track.stage < self._stage and not self._is_fold and goes_on(track, template, numbers)
+            if not is_stage:
+                self._state.warn(JOINED.format(track.names))
         return False
 
     def is_leading_rank(

@@ -97,6 +97,7 @@ class Router:
                 heading = None
             if self.leader and self.leader.signature.part == "batch" and not (says.is_counted or has_own_phase):
                 home.follows = self.leader.batch_phase if self.leader.batch_phase in HELD_OUT else None
+            home.heading_phase = self.heading.phase if self.heading else None
             home.has_subject = bool(self.heading and self.heading.is_subject)
             if heading:
                 home.phase = None if heading.is_weak else heading.phase

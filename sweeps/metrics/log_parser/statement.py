@@ -69,7 +69,8 @@ class Field:
 @dataclass
 class Statement:
     fields: list[Field] = field(default_factory=list)
-    epoch: int | None = None  # these four are slots in the line's numbers
+    epoch: int | None = None  # these five are slots in the line's numbers
+    epochs: int | None = None
     step: int | None = None
     total: int | None = None
     rank: int | None = None
@@ -88,7 +89,8 @@ class Statement:
     def count(self, kind: str, mark: str, total: str | None = None) -> None:
         self.has_fraction |= kind in ("position", "batch") and total is not None
         if kind == "epoch":
-            self.epoch = slot(mark) if self.epoch is None else self.epoch
+            if self.epoch is None:
+                self.epoch, self.epochs = slot(mark), slot(total) if total else None
         elif _STEP_PRECEDENCE[kind] > _STEP_PRECEDENCE[self.step_kind]:
             self.step, self.step_kind, self.total = slot(mark), kind, (total and slot(total)) or None
 

@@ -6,7 +6,7 @@ from typing import Any
 from sweeps.metrics.log_parser.recording import Recorder
 from sweeps.metrics.log_parser.routing import Router
 from sweeps.metrics.log_parser.templates import Template
-from sweeps.metrics.log_parser.tracks import Moment, Shape, Track
+from sweeps.metrics.log_parser.tracks import JOINED, Moment, Shape, Track, goes_on
 from sweeps.metrics.log_parser.values import counter
 from sweeps.metrics.parse_state import ParseState
 from sweeps.metrics.vocabulary import CLOSING_WORDS, HELD_OUT
@@ -20,7 +20,9 @@ class Tracker:
         self.epoch: float | None = None
         self.step: float | None = None
         self.run_announced_at: float | None = None  # the epoch in which a line last spoke of a new run or fold
+        self.fold_announced_at: float | None = None  # likewise, of a fold or another model
         self._is_unannounced_restart = False
+        self._epochs: str | None = None  # the 10 of `Epoch 3/10`
 
     def advance(self, template: Template, numbers: list[str]) -> None:
         """Takes the counters and the phase of a line that has no values to record, or not yet."""
@@ -32,19 +34,21 @@ class Tracker:
                 router.heading = None
             elif self.epoch is None and router.heading and router.heading.phase in HELD_OUT and not says.fields:
                 router.heading = None  # it was about loading the data
-            self._set_epoch(epoch, template)
+            self._set_epoch(epoch, template, numbers)
         if says.step is not None and says.step_kind in ("step", "global") and not template.is_record:
             self.step = counter(numbers[says.step])
         if template.heading:
             router.open(template.heading)
 
-    def _set_epoch(self, epoch: float, template: Template) -> None:
+    def _set_epoch(self, epoch: float, template: Template, numbers: list[str]) -> None:
+        epochs = self._epochs if template.says.epochs is None else numbers[template.says.epochs]
         if self.epoch is None:
             if not template.bar and template.says.step is None:
                 self._place_earlier_lines(epoch, template)
-        elif epoch < self.epoch:
+        elif epoch < self.epoch or (epoch == self.epoch and self._epochs not in (None, epochs)):  # `3/3`, then `3/6`
+            self._recorder.begin_stage(self.fold_announced_at == self.epoch or template.speaks_of_a_fold)
             self._is_unannounced_restart = self.run_announced_at != self.epoch and not template.speaks_of_a_run
-        self.epoch = epoch
+        self.epoch, self._epochs = epoch, epochs
 
     def _place_earlier_lines(self, epoch: float, template: Template) -> None:
         """If the first mention of an epoch closes it, the lines so far belong to it, and their kind always leads."""
@@ -83,8 +87,8 @@ class Tracker:
             if router.heading and router.heading.phase == "train" and note.is_within_epoch:
                 router.heading = None if track.batch_phase in HELD_OUT else router.heading
         if not template.is_record:
-            if epoch != self.epoch and epoch is not None:
-                self._set_epoch(epoch, template)
+            if epoch is not None and (epoch != self.epoch or (says.epochs and numbers[says.epochs] != self._epochs)):
+                self._set_epoch(epoch, template, numbers)
             if says.step is not None and not note.is_within_epoch:
                 self.step = step
         if moment[0] < track.moment[0] and track is note.shape.home:
@@ -132,23 +136,30 @@ class Tracker:
         self.epoch, self.step = epochs[-1], self.step if says.step is None or note.is_within_epoch else steps[-1]
         track.moment, track.lines, track.is_varied = moments[-1], track.lines + count, False
         track.lines_before = track.lines - 1
+        track.rows += [(template, list(row)) for row in (rows if says.keyed else rows[-1:])]
         track.recent += [(moment, template, list(row)) for moment, row in zip(moments[-8:], rows[-8:], strict=True)]
         return True
 
     def _after_restart(self, shape: Shape, template: Template, numbers: list[str], moment: Moment) -> Track:
-        """Epochs that start again with no word of a new run or fold are another phase: the test after the training."""
+        """Epochs that start again with no word of a new run or fold are a later stage of the same series."""
         home = shape.home
         is_from_the_start = moment[0] <= 1 and moment[0] + 2 <= home.moment[0] and template.says.rank is None
         if not (is_from_the_start and self._is_unannounced_restart) or home.has_said(template, numbers, moment):
             return home
-        self._state.warn(f"the epochs of {home.names} start again: what follows is a series of its own")
-        return self.router.start_again(shape)
+        if any(map(self._state.catalog.is_asked_apart, filter(None, home.entries.values()))):
+            return self.router.start_again(shape)
+        home.restarted_after = home.lines
+        if not goes_on(home, template, numbers):
+            self._state.warn(JOINED.format(home.names))
+        return home
 
     def close(self) -> None:
         for track in self.router.tracks():
             if track.waiting:
                 self._recorder.adopt(track, min(track.waiting))
-            if track.is_varied and not track.was_varied and track.lines_before > 1 and not track.signature.part:
+            is_extra = track.is_varied and not track.was_varied and track.lines_before > 1
+            is_extra |= track.restarted_after == track.lines - 1
+            if is_extra and not (track.signature.part or track.ends_as_it_once_was):
                 for entry in filter(None, track.entries.values()):
                     entry.has_encore = True
 

@@ -11,7 +11,9 @@ from sweeps.metrics.health import Loss
 from sweeps.metrics.log_parser.skeleton import MARK, restore, slot
 from sweeps.metrics.log_parser.statement import Field
 from sweeps.metrics.log_parser.templates import Template
-from sweeps.metrics.log_parser.values import scale
+from sweeps.metrics.log_parser.values import number, scale
+from sweeps.metrics.numbers import is_reprint
+from sweeps.metrics.observations import Observation
 from sweeps.metrics.parse_state import ParseState
 from sweeps.metrics.vocabulary import (
     CLOSING_WORDS,
@@ -19,13 +21,18 @@ from sweeps.metrics.vocabulary import (
     PHASES,
     is_diagnostic,
     is_incidental,
+    is_loss,
     is_metric,
     is_rate,
     is_setting,
 )
 
 Moment = tuple[float, float]  # epoch and step, with -1 for none
+Row = tuple[Template, list[str]]
 _CROWD = 10  # lines at one moment; fewer may be several validations in an epoch
+_KEPT_ROWS = 1000
+_LATER_STAGE = re.compile(r"fine.?tun|unfr[eo]+z|\bft\b")
+JOINED = "the counter of {} starts again: the runs are joined, one after another"
 _GAP = re.compile(r"[:=] *(?:None|null|N/A|n/a|-+)(?![^\s,;|}])")
 
 
@@ -105,6 +112,12 @@ class Track:
     moment: Moment = (-1, -1)
     led_at: Moment = (-1, -1)  # that of the last batch that it followed
     recent: deque[tuple[Moment, Template, list[str]]] = field(default_factory=lambda: deque(maxlen=8))
+    first: Row | None = None
+    rows: deque[Row] = field(init=False)  # the last one, or many of dicts and tables
+    stage: int = 0  # the recorder's, at its last line
+    is_of_a_fold: bool = False  # it began with another model
+    restarted_after: int | None = None  # so many lines, when its epochs started again unannounced
+    heading_phase: str | None = None  # of the heading over its first line, whatever its labels say
     is_varied: bool = False  # it has had different values at this moment
     was_varied: bool = False  # likewise, at an earlier one
     is_early: bool = False  # as its series are
@@ -119,6 +132,9 @@ class Track:
     plans: dict[Template, Plan] = field(default_factory=dict)
     entries: dict[Hashable, SeriesEntry | None] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self.rows = deque(maxlen=_KEPT_ROWS if self.signature.keyed else 1)
+
     @property
     def names(self) -> str:
         return ", ".join(entry.name for entry in list(self.entries.values())[:3] if entry)
@@ -126,6 +142,12 @@ class Track:
     @property
     def batch_phase(self) -> str | None:
         return self.phase or next((phase for phase, _, _ in self.signature.labels if phase in HELD_OUT), None)
+
+    @property
+    def ends_as_it_once_was(self) -> bool:
+        """The best checkpoint, loaded and measured again."""
+        rows = [_values(*row) for row in self.rows]
+        return bool(rows) and rows[-1] in rows[:-1]
 
     def has_said(self, template: Template, numbers: list[str], moment: Moment) -> bool:
         """Whether a recent line had the same values at the same moment."""
@@ -136,6 +158,24 @@ class Track:
 def _values(template: Template, numbers: list[str]) -> list[str]:
     fields = template.says.fields
     return [numbers[slot(one.mark)] for one in [one for one in fields if not is_incidental(one.label)] or fields]
+
+
+def _read(row: Row, one: Field) -> list[float]:
+    """The row's value for this field, if it has one."""
+    template, numbers = row
+    return [number(numbers[slot(own.mark)]) for own in template.says.fields if own.key == one.key]
+
+
+def goes_on(track: Track, template: Template, numbers: list[str]) -> bool:
+    """Whether this line is nearer to the track's last than to its first. A new model would be back at the start."""
+    if not track.first:
+        return True
+    rows = (track.first, track.rows[-1], (template, numbers))
+    for one in sorted(template.says.fields, key=lambda one: (not is_loss(one.label), not one.is_metric)):
+        if len(found := [value for row in rows for value in _read(row, one)]) == 3:
+            first, last, new = found
+            return track.lines == 1 or abs(new - last) < abs(new - first)
+    return False
 
 
 @dataclass(eq=False)
@@ -217,11 +257,21 @@ class Namer:
         for owner, entry in owners[-20:]:
             apart = f"{entry.local_name}/{next(filter(None, _differences(track, owner)), 2)}"
             follows_check = _is_first_check(track, owner, moment) and not is_asked_for(apart)
-            if follows_check or _continues(track, owner, moment) or _is_cut_short(template, owner):
+            is_same = follows_check or _continues(track, owner, moment) or _is_cut_short(template, owner)
+            is_asked_apart = is_asked_for(apart) or self._state.catalog.is_asked_apart(entry)
+            if not (is_same or is_asked_apart) and _is_next_stage(track, owner):
+                is_same = True
+                if not (part or goes_on(owner, template, numbers)):
+                    self._state.warn(JOINED.format(owner.names))
+            if is_same:
                 entry.labels += [printed] * (printed not in entry.labels)
                 return entry
         phase = phase or (track.spare_phase if owners and not is_incidental(label) else None)
         hints = [one.hint] if one.copy else _differences(track, owners[0][0]) if owners else []
+        if owners and _closes(template, printed, *owners[0]) and not self._state.catalog.is_asked_apart(owners[0][1]):
+            hints.append("final")
+            if phase in HELD_OUT and track.heading_phase in (None, phase):
+                self._return_to(number(numbers[slot(one.mark)]), one, *owners[0])
         origin = (self._source, track.signature, track.variant, phase, label, part, one.copy)
         new = SeriesEntry("", phase, label, self._source, line.strip()[:500], one.unit, [printed], self._state.place)
         plain = self._owners.get((phase, label, "", one.copy), [])[:1]
@@ -232,6 +282,31 @@ class Namer:
         if added := self._state.catalog.add(origin, new, part, hints):
             owners.append((track, added))
         return added
+
+    def _return_to(self, closing: float, one: Field, curve: Track, entry: SeriesEntry) -> None:
+        """A closing value that repeats an earlier one is of the checkpoint that was kept: the curve ends there."""
+        values = [value for row in curve.rows for value in _read(row, one)]
+        repeated = [value for value in values if is_reprint(value, closing)]
+        if repeated and values[-1] not in repeated:
+            epoch, step = (None if counter < 0 else counter for counter in curve.moment)
+            kept = min(repeated, key=lambda value: abs(value - closing))
+            self._state.observations.append(Observation(entry.name, kept, epoch, step))
+
+
+def _closes(template: Template, printed: str, owner: Track, entry: SeriesEntry) -> bool:
+    """Whether this is a key of the epochs' dicts, printed once more on a line of its own."""
+    is_of_dicts = owner.signature.keyed and entry.is_counted and not entry.part and "{" in entry.example
+    return is_of_dicts and printed in entry.labels and len(template.says.fields) == 1 and not template.says.is_counted
+
+
+def _is_next_stage(track: Track, owner: Track) -> bool:
+    """Whether this is the owner's line after the epochs started again, with other fields or the stage's name."""
+    new, old = track.signature, owner.signature
+    if track.stage == owner.stage or track.is_of_a_fold or track.spare_phase not in (None, owner.spare_phase):
+        return False
+    is_alike = (track.variant, new.counters) == (owner.variant, old.counters) and max(owner.moment) >= 0
+    is_nested = new.labels <= old.labels or old.labels <= new.labels
+    return is_alike and is_nested and (new.head == old.head or bool(_LATER_STAGE.search(" ".join(new.head))))
 
 
 def _is_first_check(track: Track, owner: Track, moment: Moment) -> bool:
