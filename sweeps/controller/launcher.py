@@ -36,7 +36,7 @@ class Launcher:
     def job(self, record: TrialRecord, resume: bool = False) -> Job:
         folder, has_gpus = self._writer.folder / record.folder, self._backend.has_gpus
         job = make_job(self.loaded, record.number, record.params, record.seed, folder, record.variant, has_gpus, resume)
-        return replace(job, series=self._scorer.series, stop_at=record.stop_at)
+        return replace(job, series=self._scorer.series, kept_apart=self._scorer.kept_apart, stop_at=record.stop_at)
 
     def recover(self, cancelled: set[int]) -> list[TrialRecord]:
         """Of the trials that a killed controller left running, those whose jobs outlived it. The others end."""

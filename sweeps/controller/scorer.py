@@ -16,6 +16,13 @@ class Scorer:
         self._warn = warn
         self.outdated: set[int] = set()  # trials whose jobs were told of other metrics
         self._followed: dict[int, str] = {}  # the series of each running trial's curve
+        unwatched = (one for one in writer.records if one.evidence.files is None and one.kind != "imported")
+        self._first_release = {name for record in unwatched for name in record.metrics}
+
+    @property
+    def kept_apart(self) -> tuple[str, ...]:
+        """The first release scored a run's first stage alone. Its sweeps go on so, or trials would not be comparable."""
+        return tuple({f"{self.series}/2"} & self._first_release)
 
     @property
     def series(self) -> str | None:

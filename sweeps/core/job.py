@@ -53,6 +53,7 @@ class Job:
     folder: str  # where the output, the metrics and `files` go
     objective: Objective
     series: str | None = None  # once a sweep knows which series its objective means, no other is scored
+    kept_apart: tuple[str, ...] = ()  # later stages that earlier trials have as series of their own
     other_metrics: tuple[Objective, ...] = ()  # scored into Finished.values
     resources: Resources = Resources()
     env: Mapping[str, str] = field(default_factory=dict)

@@ -8,6 +8,7 @@ import sweeps
 from sweeps import SpecError, SweepError
 from sweeps.analysis.findings import Findings
 from sweeps.core.events import Finished
+from sweeps.core.evidence import Evidence
 from sweeps.core.job import METRICS_FILE, OUTPUT_FILE
 from sweeps.execution.worker.scoreboard import Scoreboard
 from sweeps.history.importing import add_runs, read_runs
@@ -251,3 +252,13 @@ def test_a_winners_command_follows_the_results_and_keeps_its_other_paths(drive, 
     stored = drive(command=["echo", "/data/a:${sweep.trial_dir}/b,/c/trials/0000", "${x}"])
     line = Reproducer(stored.sweep, tmp_path / "moved").command(stored.records[0])
     assert f" /data/a:{tmp_path}/moved/reruns/0000-1/b,/c/trials/0000 " in line
+
+
+@pytest.mark.parametrize(("evidence", "apart"), [(Evidence(), ("loss/2",)), (Evidence(files=0), ())], ids=["v1", "v2"])
+def test_only_a_sweep_of_the_first_release_keeps_later_stages_apart(drive, evidence, apart):
+    def staged(job):
+        yield Finished(job.number, "complete", 0.5, 2.0, ("loss",), {"loss": 2.0, "loss/2": 1.0}, evidence=evidence)
+
+    drive(staged, budget={"trials": 1})
+    drive(staged, budget={"trials": 2})
+    assert [job.kept_apart for job in drive.backend.jobs] == [apart]

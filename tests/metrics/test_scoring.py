@@ -110,3 +110,11 @@ def test_names_of_the_first_release_score_what_they_did(log, metric, pinned, val
         board.add(observations)
         assert board.value == value
         assert not series or (board.matches == (pinned,) and pinned in {one.series for one in observations})
+
+
+@pytest.mark.parametrize(("kept_apart", "value"), [((), 0.5), (("valid/acc/2",), 0.3)])
+def test_the_last_stage_is_scored_unless_earlier_trials_have_it_apart(kept_apart, value):
+    reader = Reader()
+    board = Scoreboard(Job(0, (), "", "", Objective("val_acc"), series="valid/acc", kept_apart=kept_apart), reader)
+    board.add(reader.feed(STAGES.encode()) + reader.close())
+    assert board.value == value

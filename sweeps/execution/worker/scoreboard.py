@@ -29,7 +29,7 @@ class Scoreboard:
     def __init__(self, job: Job, reader: Reader, earlier: Iterable[Observation] = ()) -> None:
         self._number, self._recorded, self._reader = job.number, job.series, reader
         self._objectives = (job.objective, *job.other_metrics)
-        reader.want([*(one.metric for one in self._objectives), *filter(None, [job.series])])
+        reader.want([*(one.metric for one in self._objectives), *filter(None, [job.series]), *job.kept_apart])
         self._series: dict[str, _Series] = {}
         self._reported: tuple[_Series | None, int] = (None, 0)
         self.add(earlier)
