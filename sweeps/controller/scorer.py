@@ -21,7 +21,7 @@ class Scorer:
 
     @property
     def kept_apart(self) -> tuple[str, ...]:
-        """The first release scored a run's first stage alone. Its sweeps go on so, or trials would not be comparable."""
+        """The first release scored a run's first stage alone. Its sweeps go on so, to keep trials comparable."""
         return tuple({f"{self.series}/2"} & self._first_release)
 
     @property
