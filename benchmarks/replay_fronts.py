@@ -48,6 +48,12 @@ def configs_tried(table: Table, losses: np.ndarray, sampler, seed: int) -> list[
     return used
 
 
+def report(title: str, curves: dict[str, np.ndarray]) -> None:
+    reached = curves["sweep"] >= max(curve[-1] for name, curve in curves.items() if name != "sweep")
+    ends = ", ".join(f"{name} {curve[-1]:.3f}" for name, curve in curves.items())
+    print(f"{title}: {reached.argmax() + 1 if reached.any() else 'more than'} of {TRIALS} ({ends})", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -57,6 +63,7 @@ def main() -> None:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     warnings.simplefilter("ignore")
     samplers = RIVALS | ({"GP": optuna.samplers.GPSampler} if options.gp else {}) | {"sweep": None}
+    tables = []
     for path in [options.folder / "nmt-sw-en.csv.gz", *sorted(options.folder.glob("lcbench*.csv.gz"))]:
         losses, curves = losses_of(table := Table(path)), {}
         corner = np.median(losses, axis=0)
@@ -64,11 +71,9 @@ def main() -> None:
             runs = [losses[configs_tried(table, losses, sampler, seed)] for seed in range(options.seeds)]
             volumes = [[volume(run[: count + 1], corner) for count in range(TRIALS)] for run in runs]
             curves[name] = np.mean(volumes, axis=0) / volume(losses, corner)
-        reached = curves["sweep"] >= max(curve[-1] for name, curve in curves.items() if name != "sweep")
-        ends = ", ".join(f"{name} {curve[-1]:.3f}" for name, curve in curves.items())
-        print(
-            f"{table.name}: {reached.argmax() + 1 if reached.any() else 'more than'} of {TRIALS} ({ends})", flush=True
-        )
+        report(table.name, curves)
+        tables.append(curves)
+    report("the mean", {name: np.mean([curves[name] for curves in tables], axis=0) for name in samplers})
 
 
 if __name__ == "__main__":
