@@ -62,7 +62,8 @@ def test_it_leaves_the_caller_the_home_and_the_temporary_folder_as_they_were(tmp
         assert state() == before and not os.path.exists(scratch)
         assert "ray" not in sys.modules and not psutil.Process().children()
     """
-    done = run_python(source, tmp_path, HOME=str(home), TMPDIR=str(long_folder))
+    # The trainers' bytecode is the one thing that is meant to stay in the home folder.
+    done = run_python(source, tmp_path, HOME=str(home), TMPDIR=str(long_folder), PYTHONDONTWRITEBYTECODE="1")
     assert done.stdout + done.stderr == ""
     assert not [*home.iterdir(), *long_folder.iterdir()]
 

@@ -51,9 +51,12 @@ def test_it_closes_in_on_a_space_with_choices_and_conditions():
 
 @pytest.mark.parametrize("keys", [STOPS, PAUSES], ids=["stopping", "pausing"])
 def test_partial_curves_find_in_ten_trainings_what_whole_ones_do_not(keys):
-    pruned, whole = (run(sweep_of(SPACE, 10**5, **some), curve, seconds=10 * EPOCHS) for some in (keys, {}))
-    assert lowest(pruned) < min(0.04, lowest(whole) / 2)
-    assert any(record.pauses for record in pruned) == (keys is PAUSES)
+    pruned, whole = (
+        [run(sweep_of(SPACE, 10**5, seed=seed, **some), curve, seconds=10 * EPOCHS) for seed in range(5)]
+        for some in (keys, {})
+    )
+    assert statistics.median(map(lowest, pruned)) < min(0.04, statistics.median(map(lowest, whole)) / 2)
+    assert any(record.pauses for record in pruned[0]) == (keys is PAUSES)
 
 
 @pytest.mark.parametrize("slots", [1, 4])
