@@ -233,7 +233,7 @@ def test_closing_the_gap_to_the_leader_is_a_gain_before_it_passes_anybody():
 @pytest.mark.parametrize("keys", [STOPS, PAUSES], ids=["stopping", "pausing"])
 def test_later_settings_run_further_before_they_are_judged(keys):
     lengths = [len(record.curve) for record in run(sweep_of(SPACE, 110, "random", **keys), curve)]
-    assert min(lengths[:40]) == 1 and min(lengths[60:72]) == 2 and min(lengths[95:]) >= 8
+    assert min(lengths[:40]) == 1 and min(lengths[50:65]) == 2 and min(lengths[95:]) >= 8
 
 
 def test_a_required_metric_that_no_trial_reports_stops_the_sweep():

@@ -16,7 +16,7 @@ from sweeps.search.pruners.progress import TrialProgress, every_rung, unit_of
 
 FIRST_RUNG, LAST_RUNG = 1 / 20, 0.7  # at most these fractions of a run
 SPACING = 2
-PROBATION = (55, 75, 90)  # after each of these numbers of settings, a new trial runs one rung further unjudged
+PROBATION = (45, 70, 90)  # after each of these numbers of settings, a new trial runs one rung further unjudged
 
 
 class Runner:

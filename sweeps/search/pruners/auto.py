@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 SMALLEST_CHANCE = 0.002  # of beating the winner, for which a trial is finished when no new one can take its place
 PLENTY = 2000  # settings; with fewer to try, each is worth more than the time that it takes
 # A new trial must promise this many times as much as a begun one: its promise is the largest of many uncertain ones.
-PREFERENCE, CAUTION = 1.1, 4.0  # the second where a stopped trial cannot come back
+PREFERENCE, CAUTION = 1.5, 4.0  # the second where a stopped trial cannot come back
 LIKELY = 0.5  # a trial with this chance of winning goes on
 FEW = 100  # settings; with no more to try, and no way to pause, keeping the winner comes first
 FEWEST_FINISHED = 4  # then this many must show how far early ranks hold before any trial stops

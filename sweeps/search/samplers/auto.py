@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 OPENING = 5  # settings, before the model is asked
 BORROWED = 3  # of each earlier sweep's best settings open a group
-ANYWHERE, NEARBY, LEADERS = 200, 40, 8  # candidates, and the trials that they are near
+ANYWHERE, NEARBY, LEADERS = 60, 120, 4  # candidates, and the trials that they are near
 # Lest the model be wrong, a share of the settings is the best of a few from anywhere. It grows with each setting.
-MOST_ROAMING, ROAMING_GROWTH, ROAMS_AMONG = 0.3, 0.005, 12
+MOST_ROAMING, ROAMING_GROWTH, ROAMS_AMONG = 0.3, 0.005, 8
 STEPS = (0.05, 0.12, 0.25)  # as shares of a parameter's range
 BASELINE_REACH, BASELINE_PULL = 0.25, 3.0  # the pull is divided by the number of settings tried
 SHORTLIST, CONDITIONAL_SHORTLIST = 4, 60
